@@ -1,0 +1,37 @@
+"""The fastest way to train a softmax classifier on a CPU, right by default."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package costs no SciPy or scikit-learn.
+_HOMES = {
+    "log_softmax": "functional",
+    "logsumexp": "functional",
+    "loss_and_gradient": "functional",
+    "one_hot": "functional",
+    "softmax": "functional",
+}
+_SUBMODULES = ("datasets", "plots")
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .functional import log_softmax as log_softmax
+    from .functional import logsumexp as logsumexp
+    from .functional import loss_and_gradient as loss_and_gradient
+    from .functional import one_hot as one_hot
+    from .functional import softmax as softmax
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f".{name}", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_SUBMODULES})
