@@ -7,11 +7,14 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs no SciPy or scikit-learn.
 _HOMES = {
+    "load": "io.model_file",
     "log_softmax": "functional",
     "logsumexp": "functional",
     "loss_and_gradient": "functional",
     "one_hot": "functional",
+    "save": "io.model_file",
     "softmax": "functional",
+    "to_onnx": "io.onnx_export",
 }
 _SUBMODULES = ("datasets", "plots")
 __all__ = list(_HOMES)
@@ -22,6 +25,9 @@ if TYPE_CHECKING:
     from .functional import loss_and_gradient as loss_and_gradient
     from .functional import one_hot as one_hot
     from .functional import softmax as softmax
+    from .io.model_file import load as load
+    from .io.model_file import save as save
+    from .io.onnx_export import to_onnx as to_onnx
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,93 @@
+"""fastsoftmax sweep"""
+
+import logging
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from tqdm import tqdm
+
+from .. import SoftmaxSGD
+from .evaluate import class_indices
+from .fitting import configured, count_correct, fit_without, held_out_rows
+from .inputs import TrainingData, check_output, read_batches, read_labels, read_training_data
+from .output import new_axes, print_table, save_figure
+
+log = logging.getLogger(__name__)
+
+
+def run(args: Namespace) -> None:
+    check_output(args.plot, args.data, args.labels, args.test, args.test_labels)
+    ax = new_axes() if args.plot else None
+    trainer = configured(SoftmaxSGD(random_state=args.seed), dict(args.set), {})
+    data = read_training_data(args)
+    if args.test:
+        held, accuracy = np.zeros(len(data.y), bool), _accuracy_on_file(args, data)
+    else:
+        held = held_out_rows(data.y, args.holdout, args.seed)
+        if not held.any():
+            raise ValueError("no row is held out to test on; see --holdout and --test")
+
+        def accuracy(model: Any) -> float:
+            return count_correct(model, data.X, data.y, held) / held.sum()
+
+    steps = sorted(set(args.steps))
+    settings = list(product(args.losses, args.learning_rates, args.batch_sizes))
+    results = {}
+    for loss, rate, size in tqdm(settings, disable=not sys.stderr.isatty(), leave=False):
+        trainer.set_params(loss=loss, learning_rate=rate, batch_size=size)
+        results[loss, rate, size] = scores_by_step(
+            trainer, steps, lambda model: fit_without(model, data.X, data.y, held), accuracy
+        )
+
+    header = ["loss", "learning_rate", "batch_size", *steps]
+    if args.csv:
+        for row in [header, *([*key, *np.round(x, 6)] for key, x in results.items())]:
+            print(*row, sep=",")
+    else:
+        print("Test accuracy after each number of steps")
+        print_table([header, *([*key, *map("{:.2%}".format, x)] for key, x in results.items())])
+    if args.plot:
+        from .. import plots
+
+        lines = {"{}, rate {}, batch {}".format(*key): x for key, x in results.items()}
+        save_figure(plots.sweep(steps, lines, ax=ax), args.plot)
+
+
+def scores_by_step(
+    trainer: Any, steps: Sequence[int], fit: Callable[[Any], Any], score: Callable[[Any], float]
+) -> list[float]:
+    """Score one training run at each of the ascending step counts; NaN once it has diverged."""
+    scores: list[float] = []
+    model = clone(trainer).set_params(
+        max_steps=max(steps[-1], 1),
+        callback_steps=list(steps),
+        callback=lambda current: scores.append(score(current)),
+    )
+    try:
+        fit(model)
+    except FloatingPointError as error:
+        log.warning("%s", error)
+    return scores + [math.nan] * (len(steps) - len(scores))
+
+
+def _accuracy_on_file(args: Namespace, data: TrainingData) -> Callable[[Any], float]:
+    test = Namespace(**vars(args) | {"data": args.test, "labels": args.test_labels})
+    classes = np.unique(data.y)
+    shape = Namespace(classes_=classes, n_features_in_=data.X.shape[1], **data.attributes)
+    batches = list(read_batches(test, data.preparation, shape, labelled=not test.labels))
+    n_rows = sum(X.shape[0] for X, _ in batches)
+    y: NDArray = read_labels(test, n_rows) if test.labels else np.hstack([y for _, y in batches])
+    truth = class_indices(y, classes.tolist())
+
+    def accuracy(model: Any) -> float:
+        guesses = np.hstack([model.predict(X) for X, _ in batches])
+        return float(np.mean(np.searchsorted(classes, guesses) == truth))
+
+    return accuracy

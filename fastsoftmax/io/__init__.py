@@ -1,0 +1,1 @@
+"""Data files in; the model file; ONNX out."""
