@@ -1,0 +1,23 @@
+/* One table of kernels, named FS_TABLE, for floats of FS_BITS and the compiler's target. */
+#include "softmax.h"
+#include "sparse.h"
+#include "sweeps.h"
+#include "tiles.h"
+
+const fs_kernels FS_TABLE = {
+    .lanes = LANES,
+    .exp = exp_array,
+    .log1p = log1p_array,
+    .softmax = softmax,
+    .outer = outer,
+    .dots = dots,
+    .sparse_gather = sparse_gather,
+    .sparse_scatter = sparse_scatter,
+    .load = load_rows,
+    .dot = dot,
+    .axpy = axpy,
+    .all_finite = all_finite,
+    .add_up = add_up,
+    .moments = moments,
+    .update = update,
+};

@@ -1,0 +1,126 @@
+/* The leaf kernels. kernels.c is compiled once per instruction set and float type, and each
+ * build exports one table. Kernels trust their arguments and never read past a row's end. */
+#ifndef FS_KERNELS_H
+#define FS_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Kernels compute in the first two; `load` converts from all of them. */
+typedef enum {
+    FS_FLOAT32, FS_FLOAT64, FS_FLOAT16, FS_UINT8, FS_INT8, FS_UINT16, FS_INT16, FS_INT32, FS_INT64
+} fs_type;
+
+/* A strided view, with steps in bytes. An absent optional matrix has no data. */
+typedef struct {
+    char *data;
+    ptrdiff_t rows, cols, row_step, col_step;
+    fs_type type;
+} fs_matrix;
+
+/* Compressed sparse rows: row i owns the entries from starts[i] to starts[i + 1]. */
+typedef struct {
+    const void *values;
+    const int32_t *columns;
+    const ptrdiff_t *starts;
+} fs_sparse;
+
+/* Some rows of a matrix: index[first ...], or first, first + 1, ... without an index. */
+typedef struct {
+    const ptrdiff_t *index;
+    ptrdiff_t first, count;
+} fs_selection;
+
+static inline ptrdiff_t fs_selected(const fs_selection *rows, ptrdiff_t position) {
+    return rows->index ? rows->index[rows->first + position] : rows->first + position;
+}
+
+/* Rows that are needed next. Products fetch them, a cache line a step, while they compute. */
+typedef struct {
+    fs_matrix source;
+    fs_selection rows;
+} fs_ahead;
+
+/* What a product does with its sums while they are still in registers. */
+typedef struct {
+    double alpha, beta; /* c = alpha * a b + beta * c; c is not read when beta is 0 */
+    int relu;           /* then c = max(c, 0) */
+    const char *gate;   /* then c = 0 where this matrix, laid out like c, is not positive */
+} fs_finish;
+
+typedef enum { FS_SOFTMAX, FS_LOG_SOFTMAX, FS_LOGSUMEXP } fs_output;
+
+/* What a loss needs to know of each row of a softmax. */
+enum {
+    FS_TOP,       /* the largest score */
+    FS_LOG_TOTAL, /* logsumexp less that score */
+    FS_PEAK,      /* the largest output */
+    FS_OTHERS,    /* the sum of the other outputs, free of the cancellation in 1 - peak */
+    FS_SUMMARY_FIELDS
+};
+
+typedef enum { FS_SGD, FS_MOMENTUM, FS_ADAM } fs_optimizer;
+
+/* One optimiser step. Adam's bias correction is already part of `rate` and `epsilon`. */
+typedef struct {
+    fs_optimizer optimizer;
+    double rate, beta_1, beta_2, epsilon;
+} fs_rule;
+
+typedef struct {
+    int lanes;
+
+    /* Elementwise, for x <= 0 and x >= 0. elementary.h gives the error bounds. */
+    void (*exp)(const void *x, void *out, ptrdiff_t count);
+    void (*log1p)(const void *x, void *out, ptrdiff_t count);
+
+    /* Over each row of `scores`. Both matrices are contiguous along rows, or both along columns,
+     * and may be the same. FS_LOGSUMEXP writes one contiguous column. Optional: `weights` scales
+     * each row of probabilities, and `summary` receives FS_SUMMARY_FIELDS arrays of `rows`. */
+    void (*softmax)(const fs_matrix *scores, const fs_matrix *out, fs_output output,
+                    const void *weights, void *summary);
+
+    /* c = a b. Both need contiguous rows in c. `outer` needs them in b too; `dots` needs them
+     * in a, and contiguous columns in b. `ahead` is optional. */
+    void (*outer)(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
+                  const fs_finish *finish, const fs_ahead *ahead);
+    void (*dots)(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
+                 const fs_finish *finish, const fs_ahead *ahead);
+
+    /* out = x[rows] dense, and dense += alpha x[rows]' factors. Dense rows are contiguous. */
+    void (*sparse_gather)(const fs_sparse *x, const fs_selection *rows, const fs_matrix *dense,
+                          const fs_matrix *out);
+    void (*sparse_scatter)(const fs_sparse *x, const fs_selection *rows,
+                           const fs_matrix *factors, double alpha, const fs_matrix *dense);
+
+    /* Contiguous rows out = (source[rows] - shift) * scale, from any type and strides.
+     * `shift` and `scale` are optional and hold one value a column. */
+    void (*load)(const fs_matrix *source, const fs_selection *rows, const void *shift,
+                 const void *scale, const fs_matrix *out);
+
+    /* The rest take contiguous rows. */
+    double (*dot)(const void *x, const void *y, ptrdiff_t count);
+    void (*axpy)(double alpha, const void *x, void *y, ptrdiff_t count);
+    int (*all_finite)(const fs_matrix *x);
+    /* out = the sum of `count` matrices that lie `gap` bytes apart, through ReLU if asked. */
+    void (*add_up)(const fs_matrix *first, ptrdiff_t gap, int count, int relu,
+                   const fs_matrix *out);
+    /* Accumulates by column into the rows of `moments`: weighted sums, weighted sums of squares,
+     * minima and maxima. Rows of zero weight only spread their NaN and infinities. */
+    void (*moments)(const fs_matrix *x, const void *weights, const fs_matrix *moments);
+    /* One step on `weights`, with `decay` * weights added to the gradient. `first` and `second`
+     * are the optimiser's moments, laid out like `weights`. `decay` is optional and may have
+     * zero steps. */
+    void (*update)(const fs_rule *rule, const fs_matrix *gradient, const fs_matrix *decay,
+                   const fs_matrix *weights, char *first, char *second);
+} fs_kernels;
+
+typedef struct {
+    const char *name;
+    const fs_kernels *kernels[2]; /* by fs_type */
+} fs_isa;
+
+/* The instruction sets that this machine runs, best first; NULL past the last. */
+const fs_isa *fs_supported_isa(int rank);
+
+#endif

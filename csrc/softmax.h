@@ -1,0 +1,210 @@
+/* Softmax, log-softmax and logsumexp of rows.
+ *
+ * A row's total is kept as 1 + rest, the 1 being its top score's own term, so that log1p keeps
+ * the digits of a tiny rest. Lanes run along a long row, and across rows when they are short. */
+#ifndef FS_SOFTMAX_H
+#define FS_SOFTMAX_H
+
+#include "convert.h"
+#include "elementary.h"
+
+#define PANEL 512     /* rows in progress at once, when lanes run across them */
+#define SHORT_ROW 24  /* rows up to this length are transposed */
+#define TRANSPOSED 64 /* how many of those at once */
+#define RUN 2048      /* terms summed before they join the total, which bounds rounding */
+
+typedef struct {
+    fs_output output;
+    const real *weights;
+    real *summary, *logsumexp;
+    ptrdiff_t rows;
+} request;
+
+/* score - top, but 0 where they are equal, so that several infinities share the mass. */
+INLINE vec below_top(vec score, vec top) {
+    return choose((bits)(score == top), splat(0), score - top);
+}
+
+/* Returns exp(score - top). The terms of top scores are counted in `ties`, the others in `rest`. */
+INLINE vec add_term(vec score, vec top, vec *rest, vec *ties) {
+    bits is_top = (bits)(score == top);
+    vec lesser = choose(is_top, splat(0), exp_nonpositive(score - top));
+    vec one = choose(is_top, splat(1), splat(0));
+    *rest += lesser;
+    *ties += one;
+    return lesser + one;
+}
+
+/* Replaces each `rest` by what the last sweep applies: a factor, or the log of the total. */
+INLINE void conclude_vector(const request *job, ptrdiff_t row, ptrdiff_t n, vec top, real *rests) {
+    vec rest = load_part(rests, n), log_total = {0};
+    if (job->output != FS_SOFTMAX || job->summary) log_total = log1p_nonnegative(rest);
+    if (job->output == FS_LOGSUMEXP) {
+        store_part(job->logsumexp + row, top + log_total, n);
+        return;
+    }
+    vec result = log_total;
+    if (job->output == FS_SOFTMAX)
+        result = (job->weights ? load_part(job->weights + row, n) : splat(1)) / (rest + 1);
+    result = choose((bits)(top == splat(-INFINITY)), splat(NAN), result);
+    store(rests, result);
+    if (job->summary) {
+        store_part(job->summary + FS_TOP * job->rows + row, top, n);
+        store_part(job->summary + FS_LOG_TOTAL * job->rows + row, log_total, n);
+        store_part(job->summary + FS_PEAK * job->rows + row, result, n);
+        store_part(job->summary + FS_OTHERS * job->rows + row, rest * result, n);
+    }
+}
+
+static void conclude(const request *job, ptrdiff_t first, ptrdiff_t count, const real *tops,
+                     real *rests) {
+    EACH_VECTOR(at, n, count,
+        conclude_vector(job, first + at, n, load_part(tops + at, n), rests + at));
+}
+
+/* Up to PANEL rows, whose scores for class k lie side by side at in + k * in_step. */
+static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, ptrdiff_t classes,
+                        const real *in, ptrdiff_t in_step, real *out, ptrdiff_t out_step) {
+    _Alignas(vec) real tops[PANEL], rests[PANEL], ties[PANEL], runs[PANEL];
+    const fs_output output = job->output;
+    /* A few classes at a time keep the sums in registers and the memory streams few. */
+    const ptrdiff_t group = classes <= 2 * SHORT_ROW ? classes : 16;
+    for (ptrdiff_t at = 0; at < count; at += LANES) {
+        store(tops + at, splat(-INFINITY));
+        store(ties + at, splat(-1));
+        store(rests + at, splat(0));
+        store(runs + at, splat(0));
+    }
+    for (ptrdiff_t start = 0; start < classes; start += group) {
+        const ptrdiff_t stop = smaller(start + group, classes);
+        EACH_VECTOR(at, n, count, {
+            vec top = load(tops + at);
+            for (ptrdiff_t k = start; k < stop; k++)
+                top = larger(load_part(in + k * in_step + at, n), top);
+            store(tops + at, top);
+        });
+    }
+    for (ptrdiff_t start = 0; start < classes; start += group) {
+        const ptrdiff_t stop = smaller(start + group, classes);
+        EACH_VECTOR(at, n, count, {
+            vec top = load(tops + at), run = {0}, tied = load(ties + at);
+            for (ptrdiff_t k = start; k < stop; k++) {
+                vec term = add_term(load_part(in + k * in_step + at, n), top, &run, &tied);
+                if (output == FS_SOFTMAX) store_part(out + k * out_step + at, term, n);
+            }
+            run += load(runs + at);
+            if (stop == classes || stop % RUN == 0) {
+                store(rests + at, load(rests + at) + (stop == classes ? run + tied : run));
+                run = splat(0);
+            }
+            store(runs + at, run);
+            store(ties + at, tied);
+        });
+    }
+    conclude(job, first, count, tops, rests);
+    for (ptrdiff_t k = 0; k < classes && output != FS_LOGSUMEXP; k++) {
+        const real *from = in + k * in_step;
+        real *to = out + k * out_step;
+        if (output == FS_SOFTMAX)
+            EACH_VECTOR(at, n, count,
+                store_part(to + at, load_part(to + at, n) * load(rests + at), n));
+        else
+            EACH_VECTOR(at, n, count, store_part(
+                to + at, below_top(load_part(from + at, n), load(tops + at)) - load(rests + at), n));
+    }
+}
+
+INLINE vec load_scores(const real *from, ptrdiff_t count) {
+    vec v = load_part(from, count);
+    return count == LANES ? v : choose(first_lanes(count), v, splat(-INFINITY));
+}
+
+INLINE real top_of_row(const real *row, ptrdiff_t classes) {
+    vec even = splat(-INFINITY), odd = even;
+    ptrdiff_t done = 0;
+    for (; done + 2 * LANES <= classes; done += 2 * LANES) {
+        even = larger(load(row + done), even);
+        odd = larger(load(row + done + LANES), odd);
+    }
+    EACH_VECTOR(at, n, classes - done, even = larger(load_scores(row + done + at, n), even));
+    return largest_lane(larger(even, odd));
+}
+
+/* Also writes the terms to `terms`, if given, and fetches the row at `next`. */
+INLINE real rest_of_row(const real *row, ptrdiff_t classes, real top, real *terms,
+                        const char *next) {
+    vec rest = {0}, ties = {-1};
+    for (ptrdiff_t start = 0; start < classes; start += RUN) {
+        vec run = {0};
+        EACH_VECTOR(at, n, smaller(RUN, classes - start), {
+            __builtin_prefetch(next + (start + at) * REAL_BYTES, 0, 2);
+            vec term = add_term(load_scores(row + start + at, n), splat(top), &run, &ties);
+            if (terms) store_part(terms + start + at, term, n);
+        });
+        rest += run;
+    }
+    /* Summed apart: the -1 and a tie may lie in different lanes, and would swallow a tiny rest. */
+    vec both[2] = {rest, ties};
+    vec sums = sum_each(both, 2);
+    return sums[0] + sums[1];
+}
+
+static void along_rows(const request *job, fs_matrix scores, fs_matrix out) {
+    const ptrdiff_t classes = scores.cols;
+    /* Several rows at a time hide the latency of the reductions, while they fit the L1 cache. */
+    const ptrdiff_t group = 1 + smaller(LANES - 1, 8192 / REAL_BYTES / classes);
+    const fs_output output = job->output;
+    for (ptrdiff_t first = 0; first < scores.rows; first += group) {
+        const ptrdiff_t count = smaller(group, scores.rows - first);
+        real tops[LANES], rests[LANES];
+        for (ptrdiff_t i = 0; i < count; i++)
+            tops[i] = top_of_row(row_of(&scores, first + i), classes);
+        for (ptrdiff_t i = 0; i < count; i++)
+            rests[i] = rest_of_row(
+                row_of(&scores, first + i), classes, tops[i],
+                output == FS_SOFTMAX ? row_of(&out, first + i) : NULL,
+                (const char *)row_of(&scores, smaller(first + i + group, scores.rows - 1)));
+        conclude(job, first, count, tops, rests);
+        for (ptrdiff_t i = 0; i < count && output != FS_LOGSUMEXP; i++) {
+            const real *from = row_of(&scores, first + i), top = tops[i], result = rests[i];
+            real *to = row_of(&out, first + i);
+            if (output == FS_SOFTMAX)
+                EACH_VECTOR(at, n, classes, store_part(to + at, load_part(to + at, n) * result, n));
+            else
+                EACH_VECTOR(at, n, classes, store_part(
+                    to + at, below_top(load_part(from + at, n), splat(top)) - result, n));
+        }
+    }
+}
+
+static void short_rows(const request *job, fs_matrix scores, fs_matrix out) {
+    _Alignas(vec) real buffer[SHORT_ROW * TRANSPOSED];
+    const ptrdiff_t classes = scores.cols, step = TRANSPOSED * REAL_BYTES;
+    for (ptrdiff_t first = 0; first < scores.rows; first += TRANSPOSED) {
+        const ptrdiff_t count = smaller(TRANSPOSED, scores.rows - first);
+        copy_transposed(&(fs_matrix){(char *)row_of(&scores, first), classes, count, REAL_BYTES,
+                                     scores.row_step, REAL_TYPE},
+                        &(fs_matrix){(char *)buffer, classes, count, step, REAL_BYTES, REAL_TYPE});
+        across_rows(job, first, count, classes, buffer, TRANSPOSED, buffer, TRANSPOSED);
+        if (job->output == FS_LOGSUMEXP) continue;
+        copy_transposed(&(fs_matrix){(char *)buffer, count, classes, REAL_BYTES, step, REAL_TYPE},
+                        &(fs_matrix){(char *)row_of(&out, first), count, classes, out.row_step,
+                                     REAL_BYTES, REAL_TYPE});
+    }
+}
+
+static void softmax(const fs_matrix *scores, const fs_matrix *out, fs_output output,
+                    const void *weights, void *summary) {
+    const request job = {output, weights, summary, (real *)out->data, scores->rows};
+    if (scores->col_step != REAL_BYTES || (output != FS_LOGSUMEXP && out->col_step != REAL_BYTES))
+        for (ptrdiff_t first = 0; first < scores->rows; first += PANEL)
+            across_rows(&job, first, smaller(PANEL, scores->rows - first), scores->cols,
+                        (const real *)scores->data + first, scores->col_step / REAL_BYTES,
+                        (real *)out->data + first, out->col_step / REAL_BYTES);
+    else if (scores->cols <= smaller(SHORT_ROW, 3 * LANES) && scores->rows > 2)
+        short_rows(&job, *scores, *out);
+    else
+        along_rows(&job, *scores, *out);
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* A small team of threads, quick enough to fork and join within one mini-batch step. */
+#ifndef FS_TEAM_H
+#define FS_TEAM_H
+
+#define FS_MAX_PARTS 64
+
+typedef void (*fs_task)(void *context, int part, int parts);
+
+/* Runs task(context, part, parts) for each part, and returns when all are done.
+ *
+ * Any thread may run any part, so parts must not wait for each other. The caller runs them all
+ * when the team is busy or the machine is crowded; the results are then the same, bit for bit.
+ * Subnormal results are flushed to zero inside a task, and nowhere else. */
+void fs_run(fs_task task, void *context, int parts);
+
+#endif
