@@ -1,0 +1,146 @@
+"""Checks of arrays and numbers that need no scikit-learn. Each error names its argument."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._kernels.runtime import is_readable
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a two-dimensional array, or a SciPy CSR matrix
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_SCAN_ELEMENTS = 1 << 20
+# Rounded or half-precision probabilities miss a sum of 1 by up to about this much.
+_PROBABILITY_SLACK = 0.02
+
+
+def compute_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """float32 where it holds every value of the type exactly, or else float64."""
+    return FLOAT32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else FLOAT64
+
+
+def real_array(values: Any, name: str) -> Array:
+    """An array of real numbers that the kernels can read, copied only if they could not."""
+    try:
+        array = np.asarray(values)
+        if is_readable(array):
+            return array
+        if array.dtype.kind in "biufO":
+            return array.astype(FLOAT64 if array.dtype.kind == "O" else compute_dtype(array.dtype))
+    except ValueError as error:
+        raise ValueError(f"{name} must hold only numbers: {error}") from error
+    raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def as_csr(X: Any) -> Matrix:
+    """SciPy's conversions trust a matrix's indices, so those are checked first."""
+    from ._kernels.rows import check_compressed
+
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise ValueError(f"X must be a matrix of real numbers; got {X.ndim} axes of {X.dtype}.")
+    if X.format in ("csr", "csc", "bsr"):
+        shape = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
+        major, minor = shape[::-1] if X.format == "csc" else shape
+        check_compressed(X.indptr, X.indices, major, minor, len(X.data))
+    elif X.format == "coo":
+        X = type(X)((X.data, (X.row, X.col)), shape=X.shape)
+    return X.tocsr()
+
+
+def require_finite(values: Matrix, name: str) -> None:
+    """Raise for the first NaN or infinity, with little memory whatever the size."""
+    sparse = is_sparse(values)
+    stored = values.data[: values.indptr[-1]] if sparse else values
+    if stored.dtype.kind != "f" or stored.size == 0:
+        return
+    step = max(1, _SCAN_ELEMENTS * len(stored) // stored.size)
+    for start in range(0, len(stored), step):
+        finite = np.isfinite(stored[start : start + step])
+        if finite.all():
+            continue
+        place = np.array(np.unravel_index(finite.argmin(), finite.shape))
+        place[0] += start
+        value = stored[tuple(place)]
+        if sparse:
+            row = np.searchsorted(values.indptr, place[0], side="right") - 1
+            place = np.array([row, values.indices[place[0]]])
+        column = f", column {place[1]}" if len(place) > 1 else ""
+        what = "NaN" if np.isnan(value) else "infinity"
+        raise ValueError(f"{name} contains {what} in row {place[0]}{column}.")
+
+
+def require_length(values: Any, rows: int, name: str) -> None:
+    if len(values) != rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {rows} and {len(values)} rows."
+        )
+
+
+def row_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> Array | None:
+    """Contiguous float64 weights: finite, not negative and not all zero."""
+    if sample_weight is None:
+        return None
+    weights = real_array(sample_weight, name)
+    if weights.ndim > 1:
+        raise ValueError(f"{name} must have one value for each row; got shape {weights.shape}.")
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    weights = np.ascontiguousarray(weights, FLOAT64)
+    require_length(weights, rows, name)
+    require_finite(weights, name)
+    if weights.min() < 0:
+        raise ValueError(f"{name} is negative in row {(weights < 0).argmax()}.")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row; at least one weight must be positive.")
+    return weights
+
+
+def probability_rows(y: Any, name: str = "y") -> Array:
+    """A float64 copy whose rows sum to exactly 1."""
+    rows = np.array(real_array(y, name), FLOAT64, order="C")
+    require_finite(rows, name)
+    totals = rows.sum(axis=1)
+    faulty = (np.abs(totals - 1) > _PROBABILITY_SLACK) | (rows.min(axis=1) < 0)
+    if faulty.any():
+        raise ValueError(
+            f"{name} has {rows.shape[1]} columns, so its rows must be class probabilities, none "
+            f"negative and summing to 1. Row {faulty.argmax()} is not. "
+            "Multilabel and multi-output targets are not supported."
+        )
+    rows /= totals[:, None]
+    return rows
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float,
+    high: float = math.inf,
+    *,
+    ends: str = "[)",
+    whole: bool = False,
+) -> None:
+    """Require a number between `low` and `high`, each included or not as `ends` shows."""
+    kinds: Any = (int, Integral) if whole else (float, int, Real)
+    if not (
+        isinstance(value, kinds)
+        and (value >= low if ends[0] == "[" else value > low)
+        and (value <= high if ends[1] == "]" else value < high)
+    ):
+        kind = "an integer" if whole else "a number"
+        raise ValueError(
+            f"{name} must be {kind} in {ends[0]}{low}, {high}{ends[1]}; got {value!r}."
+        )
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, (str, bool, int, np.bool_)) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")

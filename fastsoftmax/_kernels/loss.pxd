@@ -1,0 +1,30 @@
+from libc.stdint cimport int32_t
+
+from .csrc cimport fs_matrix, fs_selection, fs_type
+from .runtime cimport Arena
+
+
+cdef struct Truth:
+    bint mse               # else cross-entropy
+    Py_ssize_t rows, classes
+    const int32_t *labels  # or else
+    const double *soft     # rows of probabilities
+    const double *weights  # optional
+
+
+cdef struct Scoring:
+    # One thread's room for a block. `scores` and `residual` lie the same way.
+    fs_matrix scores, residual
+    void *row_weights
+    void *summary
+
+
+cdef class Targets:
+    cdef Truth truth
+    cdef readonly object y, weights, loss
+
+
+cdef Scoring new_scoring(Arena arena, Py_ssize_t rows, Py_ssize_t classes, fs_type type,
+                         bint weights_by_class) except *
+cdef double loss_and_residual(const Truth *truth, fs_selection rows, const Scoring *room,
+                              double scale) noexcept nogil

@@ -1,0 +1,22 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .loss import Targets
+from .rows import Rows
+
+class LinearPass:
+    def __init__(
+        self,
+        rows: Rows,
+        targets: Targets,
+        outputs: int,
+        intercept: bool,
+        index: NDArray[Any] | None = None,
+        n_threads: int | None = None,
+    ) -> None: ...
+    def gradient(self, weights: NDArray[Any], scale: float = 1.0) -> tuple[float, NDArray[Any]]: ...
+    def losses_along(
+        self, weights: NDArray[Any], direction: NDArray[Any], steps: NDArray[Any]
+    ) -> NDArray[Any]: ...
+    def probabilities(self, weights: NDArray[Any], first: int, most: int) -> NDArray[Any]: ...

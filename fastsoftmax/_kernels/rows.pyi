@@ -1,0 +1,24 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+def check_compressed(
+    starts: NDArray[Any], indices: NDArray[Any], major: int, minor: int, stored: int
+) -> None: ...
+
+class Rows:
+    X: Any
+    dtype: np.dtype[Any]
+    shift: NDArray[Any] | None
+    scale: NDArray[Any] | None
+    is_sparse: bool
+    row_entries: float
+    def __init__(
+        self,
+        X: Any,
+        dtype: DTypeLike,
+        shift: NDArray[Any] | None = None,
+        scale: NDArray[Any] | None = None,
+    ) -> None: ...
+    def take(self, index: NDArray[Any] | None = None) -> NDArray[Any]: ...

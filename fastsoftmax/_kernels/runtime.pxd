@@ -1,0 +1,23 @@
+cimport numpy as cnp
+
+from .csrc cimport fs_kernels, fs_matrix, fs_task, fs_type
+
+
+cdef const fs_kernels *kernels(fs_type type) noexcept nogil
+cdef void run(fs_task task, void *context, int parts) noexcept nogil
+cdef int parts_for(double cycles, object n_threads) except -1
+
+cdef int type_of(cnp.dtype dtype) noexcept
+cdef fs_type real_type(object dtype) except *
+cdef fs_matrix view(cnp.ndarray array) except *
+cdef void *vector(object array, object dtype, Py_ssize_t length) except? NULL
+cdef void copy(fs_matrix source, fs_matrix out) noexcept nogil
+cdef void clear(fs_matrix m) noexcept nogil
+
+
+cdef class Arena:
+    cdef void *newest
+    cdef void *take(self, Py_ssize_t size) except NULL
+    cdef fs_matrix padded(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type,
+                          bint by_columns=*) except *
+    cdef fs_matrix compact(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type) except *

@@ -1,0 +1,176 @@
+"""The one module that links csrc/: instruction sets, the thread team, and memory for kernels."""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from .csrc cimport (
+    FS_FLOAT16, FS_FLOAT32, FS_FLOAT64, FS_INT8, FS_INT16, FS_INT32, FS_INT64, FS_MAX_PARTS,
+    FS_UINT8, FS_UINT16, fs_isa, fs_kernels, fs_matrix, fs_run, fs_selection, fs_supported_isa,
+    fs_task, fs_type,
+)
+from .matrix cimport (
+    CACHE_LINE, address, as_stored, has_contiguous_rows, matrix, merge_rows, real_size, row_range,
+    transposed,
+)
+
+import os
+
+from .threads import thread_count
+
+cnp.import_array()
+
+cdef const fs_isa *active = fs_supported_isa(0)
+# Waking a worker costs the caller about this many cycles.
+cdef double WAKE_CYCLES = 50_000
+
+
+def supported_isas():
+    """Names of the instruction sets that this machine runs, best first."""
+    names = []
+    while fs_supported_isa(len(names)) != NULL:
+        names.append(fs_supported_isa(len(names)).name.decode())
+    return names
+
+
+def use_isa(str name):
+    global active
+    names = supported_isas()
+    if name.lower() not in names:
+        raise ValueError(f"FASTSOFTMAX_ISA is {name!r}, but this machine runs only {names}.")
+    active = fs_supported_isa(names.index(name.lower()))
+
+
+def runtime_info():
+    """The instruction set in use ("isa") and the default number of threads ("threads")."""
+    return {"isa": active.name.decode(), "threads": thread_count(None)}
+
+
+def is_readable(cnp.ndarray array not None):
+    """Whether the kernels read this array as it lies."""
+    return type_of(array.descr) >= 0 and cnp.PyArray_ISALIGNED(array)
+
+
+if os.environ.get("FASTSOFTMAX_ISA"):
+    use_isa(os.environ["FASTSOFTMAX_ISA"])
+
+
+cdef const fs_kernels *kernels(fs_type type) noexcept nogil:
+    return active.kernels[<int>type]
+
+
+cdef void run(fs_task task, void *context, int parts) noexcept nogil:
+    fs_run(task, context, parts)
+
+
+cdef int parts_for(double cycles, object n_threads) except -1:
+    """How many threads a job of about this length is worth."""
+    if cycles < 4 * WAKE_CYCLES:
+        return 1
+    cdef double allowed = thread_count(n_threads)
+    return <int>min(allowed, sqrt(cycles / WAKE_CYCLES), <double>FS_MAX_PARTS)
+
+
+cdef int type_of(cnp.dtype dtype) noexcept:
+    """The fs_type of a dtype, or -1."""
+    cdef Py_ssize_t size = dtype.itemsize
+    if not cnp.PyArray_IsNativeByteOrder(dtype.byteorder) or size > 8:
+        return -1
+    if dtype.kind == b"f":
+        return FS_FLOAT32 if size == 4 else FS_FLOAT64 if size == 8 else FS_FLOAT16
+    if dtype.kind == b"i":
+        return (FS_INT8 if size == 1 else FS_INT16 if size == 2 else
+                FS_INT32 if size == 4 else FS_INT64)
+    if dtype.kind in b"ub" and size <= 2:
+        return FS_UINT8 if size == 1 else FS_UINT16
+    return -1
+
+
+cdef fs_type real_type(object dtype) except *:
+    cdef int type = type_of(<cnp.dtype?>dtype)
+    if type != FS_FLOAT32 and type != FS_FLOAT64:
+        raise TypeError(f"Kernels compute in float32 or float64, not {dtype}.")
+    return <fs_type>type
+
+
+cdef fs_matrix view(cnp.ndarray array) except *:
+    """A matrix as it lies, or a vector as one row."""
+    if array is None or not 1 <= array.ndim <= 2:
+        raise ValueError("Expected an array of one or two dimensions.")
+    cdef int type = type_of(array.descr), last = array.ndim - 1
+    if type < 0 or not cnp.PyArray_ISALIGNED(array):
+        raise TypeError(f"Kernels cannot read an unaligned array, or one of {array.dtype}.")
+    cdef Py_ssize_t cols = array.shape[last], size = array.descr.itemsize
+    # NumPy leaves the stride of an axis of length one arbitrary.
+    cdef Py_ssize_t col_step = array.strides[last] if cols > 1 else size
+    cdef Py_ssize_t rows = array.shape[0] if last else 1
+    return matrix(array.data, rows, cols, array.strides[0] if rows > 1 else cols * size, col_step,
+                  <fs_type>type)
+
+
+cdef void *vector(object array, object dtype, Py_ssize_t length) except? NULL:
+    """The data of a contiguous array that holds just that, or NULL for None."""
+    if array is None:
+        return NULL
+    cdef cnp.ndarray checked = <cnp.ndarray?>array
+    if not (checked.descr == dtype and cnp.PyArray_SIZE(checked) == length
+            and cnp.PyArray_ISCARRAY_RO(checked)):
+        raise ValueError(f"Expected {length} contiguous values of {dtype}.")
+    return checked.data
+
+
+cdef void copy(fs_matrix source, fs_matrix out) noexcept nogil:
+    """Converts from any type and strides. `out` is contiguous along one axis."""
+    if not has_contiguous_rows(out):
+        source, out = transposed(source), transposed(out)
+    merge_rows(&source, &out)
+    cdef fs_selection rows = row_range(0, out.rows)
+    kernels(out.type).load(&source, &rows, NULL, NULL, &out)
+
+
+cdef void clear(fs_matrix m) noexcept nogil:
+    cdef Py_ssize_t i
+    m = as_stored(m)
+    if m.row_step == m.cols * m.col_step:
+        memset(m.data, 0, m.rows * m.row_step)
+    else:
+        for i in range(m.rows):
+            memset(address(m, i, 0), 0, m.cols * m.col_step)
+
+
+cdef class Arena:
+    """Zeroed memory that lives as long as this object. No two blocks share a cache line."""
+
+    cdef void *take(self, Py_ssize_t size) except NULL:
+        # Each block begins with the address of the block before it.
+        cdef void **block = <void **>PyMem_RawCalloc(1, size + 3 * CACHE_LINE)
+        if block == NULL:
+            raise MemoryError(f"Cannot allocate {size:,} bytes of working memory.")
+        block[0] = self.newest
+        self.newest = block
+        return <void *>((<size_t>block // CACHE_LINE + 2) * CACHE_LINE)
+
+    cdef fs_matrix padded(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type,
+                          bint by_columns=False) except *:
+        """A matrix whose rows (or columns) start on cache lines."""
+        if by_columns:
+            return transposed(self.padded(cols, rows, type))
+        cdef Py_ssize_t size = real_size(type), lines = (cols * size + CACHE_LINE - 1) // CACHE_LINE
+        # Steps of a large power of two would crowd all rows into a few cache sets.
+        if lines % 8 == 0:
+            lines += 1
+        return matrix(self.take(rows * lines * CACHE_LINE), rows, cols, lines * CACHE_LINE, size,
+                      type)
+
+    cdef fs_matrix compact(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type) except *:
+        """A matrix without padding, which would multiply the size of a tall, thin one."""
+        cdef Py_ssize_t size = real_size(type)
+        return matrix(self.take(rows * cols * size), rows, cols, cols * size, size, type)
+
+    def __dealloc__(self):
+        cdef void *block
+        while self.newest != NULL:
+            block = self.newest
+            self.newest = (<void **>block)[0]
+            PyMem_RawFree(block)

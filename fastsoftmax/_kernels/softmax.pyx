@@ -1,0 +1,103 @@
+"""Stable softmax, log-softmax and logsumexp along one axis of an array."""
+
+cimport numpy as cnp
+
+from .csrc cimport (
+    FS_FLOAT32, FS_FLOAT64, FS_LOG_SOFTMAX, FS_LOGSUMEXP, FS_SOFTMAX, fs_matrix, fs_output,
+    fs_selection, fs_type,
+)
+from .matrix cimport matrix, real_size, row_range, share_of, some_rows
+from .runtime cimport kernels, parts_for, real_type, run, type_of, vector
+
+import numpy as np
+
+cnp.import_array()
+
+SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = FS_SOFTMAX, FS_LOG_SOFTMAX, FS_LOGSUMEXP
+
+
+cdef struct Job:
+    # The array is a stack of slabs, each a matrix whose rows are normalised.
+    fs_matrix scores, out
+    Py_ssize_t slabs, scores_step, out_step
+    fs_output output
+
+
+cdef void normalise_part(void *context, int part, int parts) noexcept nogil:
+    cdef Job *job = <Job *>context
+    cdef Py_ssize_t height = job.scores.rows, slab, first, count
+    cdef fs_selection rows = share_of(row_range(0, job.slabs * height), part, parts)
+    cdef fs_matrix scores, out
+    slab, first = rows.first // height, rows.first % height
+    while rows.count > 0:
+        count = min(height - first, rows.count)
+        scores, out = some_rows(job.scores, first, count), some_rows(job.out, first, count)
+        scores.data += slab * job.scores_step
+        out.data += slab * job.out_step
+        kernels(scores.type).softmax(&scores, &out, job.output, NULL, NULL)
+        rows.count -= count
+        slab, first = slab + 1, 0
+
+
+cdef bint is_plain(object x) noexcept:
+    return (cnp.PyArray_CheckExact(x) and cnp.PyArray_ISCARRAY_RO(x)
+            and 0 <= type_of((<cnp.ndarray>x).descr) <= FS_FLOAT64)
+
+
+def normalise(x, axis, int output, cnp.ndarray out=None):
+    """Returns None unless x is a non-empty C-contiguous float array that has this axis.
+
+    `out` is like x, and either is x or lies apart from it. logsumexp drops the axis.
+    """
+    if not is_plain(x) or type(axis) is not int:
+        return None
+    cdef cnp.ndarray array = x
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(array), along = axis, inner = 1, classes, item
+    cdef int dimensions = array.ndim, i
+    if size == 0 or not -dimensions <= along < dimensions:
+        return None
+    along += dimensions if along < 0 else 0
+    classes = array.shape[along]
+    for i in range(along + 1, dimensions):
+        inner *= array.shape[i]
+
+    cdef cnp.npy_intp shape[64]
+    cdef Py_ssize_t out_classes = 1 if output == FS_LOGSUMEXP else classes
+    if output == FS_LOGSUMEXP:
+        for i in range(dimensions - 1):
+            shape[i] = array.shape[i + (i >= along)]
+        out = cnp.PyArray_EMPTY(dimensions - 1, shape, array.descr.type_num, 0)
+    elif out is None:
+        out = cnp.PyArray_EMPTY(dimensions, array.shape, array.descr.type_num, 0)
+    else:
+        vector(out, array.descr, size)
+
+    cdef fs_type real = <fs_type>type_of(array.descr)
+    cdef Job job
+    item = real_size(real)
+    job.output = <fs_output>output
+    if inner == 1:
+        job.slabs = 1
+        job.scores = matrix(array.data, size // classes, classes, classes * item, item, real)
+        job.out = matrix(out.data, size // classes, out_classes, out_classes * item, item, real)
+    else:
+        job.slabs = size // classes // inner
+        job.scores = matrix(array.data, inner, classes, item, inner * item, real)
+        job.out = matrix(out.data, inner, out_classes, item, inner * item, real)
+    job.scores_step, job.out_step = classes * inner * item, out_classes * inner * item
+    cdef int parts = parts_for(size * (1.0 if real == FS_FLOAT32 else 2.5), None)
+    with nogil:
+        run(normalise_part, &job, parts)
+    return out
+
+
+def elementary(str name, cnp.ndarray x not None):
+    """The vector "exp" of x <= 0 or "log1p" of x >= 0, so that their error can be measured."""
+    out = np.empty_like(x)
+    cdef fs_type real = real_type(x.dtype)
+    cdef void *values = vector(x, x.dtype, x.size)
+    if name == "exp":
+        kernels(real).exp(values, vector(out, x.dtype, x.size), x.size)
+    else:
+        kernels(real).log1p(values, vector(out, x.dtype, x.size), x.size)
+    return out
