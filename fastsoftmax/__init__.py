@@ -7,12 +7,15 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs no SciPy or scikit-learn.
 _HOMES = {
+    "SoftmaxMLP": "estimators.mlp",
+    "SoftmaxSGD": "estimators.sgd",
     "load": "io.model_file",
     "log_softmax": "functional",
     "logsumexp": "functional",
     "loss_and_gradient": "functional",
     "one_hot": "functional",
     "save": "io.model_file",
+    "runtime_info": "_kernels.runtime",
     "softmax": "functional",
     "to_onnx": "io.onnx_export",
 }
@@ -20,6 +23,9 @@ _SUBMODULES = ("datasets", "plots")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from ._kernels.runtime import runtime_info as runtime_info
+    from .estimators.mlp import SoftmaxMLP as SoftmaxMLP
+    from .estimators.sgd import SoftmaxSGD as SoftmaxSGD
     from .functional import log_softmax as log_softmax
     from .functional import logsumexp as logsumexp
     from .functional import loss_and_gradient as loss_and_gradient

@@ -58,7 +58,12 @@ def mnist(digits: Digits, folder: Path | None) -> None:
 def spiral(folder: Path | None) -> None:
     """A linear model, a network and the local classifier on three spiral arms."""
     (X, y), fresh = make_spiral(random_state=0), make_spiral(random_state=1)
-    descent = {"learning_rate": 1.0, "l2": 1e-3, "batch_size": len(X), "max_steps": 10_000}
+    descent: dict[str, Any] = {
+        "learning_rate": 1.0,
+        "l2": 1e-3,
+        "batch_size": len(X),
+        "max_steps": 10_000,
+    }
     trainers = {
         "linear": SoftmaxSGD(init="normal", **descent, **_TEXTBOOK),
         "100 ReLU units": SoftmaxMLP(

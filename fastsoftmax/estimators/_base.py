@@ -1,0 +1,113 @@
+"""What every softmax model shares: prediction, and fits that fail without harm."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from .._arrays import FLOAT32, FLOAT64, Array, Matrix, compute_dtype, real_array, require_finite
+from .._kernels.predict import Output, predict
+from .._kernels.rows import Rows
+from .._kernels.threads import serial_blas, thread_count
+from ._validation import checked_features
+
+Layers = tuple[list[Array], list[Array]]  # weights of shape (inputs, outputs), and intercepts
+# Plain integers reach the kernel sooner than members of an enumeration.
+SCORES, PROBABILITIES, LOG_PROBABILITIES, BEST_CLASS = map(int, Output)
+
+
+def run_layers(
+    X: Matrix, layers: Layers, output: int, n_threads: int | None, index: Array | None = None
+) -> Array:
+    """The kernel's `output` for the rows of a checked X that are in `index`, or for all."""
+    weights, intercepts = layers
+    first, given = weights[0], X
+    dtype = compute_dtype(X.dtype) if first.dtype == FLOAT32 else FLOAT64
+    if type(X) is not np.ndarray and X.nnz < len(first) == X.shape[1]:
+        # A few sparse rows must not cost a conversion of the whole model.
+        used = X.indices[: X.nnz]
+        X = type(X)((X.data[: X.nnz], np.arange(X.nnz), X.indptr), shape=(X.shape[0], X.nnz))
+        weights = [first[used], *weights[1:]]
+    result, finite = predict(Rows(X, dtype), weights, intercepts, output, n_threads, index)
+    if not finite:
+        require_finite(given, "X")
+        if any(np.isnan(part).any() for part in (*weights, *intercepts)):
+            raise ValueError("The model's coefficients contain NaN.")
+        if dtype == FLOAT32:
+            widened = [first.astype(FLOAT64), *layers[0][1:]], intercepts
+            return run_layers(given, widened, output, n_threads, index)
+        if np.isnan(result).any():
+            raise ValueError("X has values so large that the model's scores overflow.")
+    return result
+
+
+@contextmanager
+def fitting(estimator: Any) -> Iterator[None]:
+    """Hold BLAS to one thread, and leave the estimator as it was if the fit fails."""
+    if estimator.n_threads is not None:
+        thread_count(estimator.n_threads)
+    before = dict(estimator.__dict__)
+    try:
+        with serial_blas:
+            yield
+    except BaseException:
+        estimator.__dict__.clear()
+        estimator.__dict__.update(before)
+        raise
+
+
+class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
+    """A linear model in `coef_` and `intercept_`, unless a subclass has other layers."""
+
+    classes_: Array
+    coef_: Array
+    intercept_: Array
+    n_features_in_: int
+    n_threads: int | None
+
+    def _layers(self) -> Layers:
+        coef, intercept = self.coef_, self.intercept_
+        if type(coef) is not np.ndarray or type(intercept) is not np.ndarray:
+            coef, intercept = real_array(coef, "coef_"), real_array(intercept, "intercept_")
+        if coef.ndim != 2 or coef.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"coef_ has shape {coef.shape}, but the model has {self.n_features_in_} features."
+            )
+        return [coef.T], [intercept]
+
+    def _predict(self, X: Any, output: int) -> Array:
+        if "classes_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        layers = self._layers()
+        outputs, classes = layers[0][-1].shape[-1], len(self.classes_)
+        if outputs != classes and (outputs, classes) != (1, 2):
+            raise ValueError(f"The coefficients (coef_) score {outputs} classes, not {classes}.")
+        return run_layers(checked_features(self, X, reset=False), layers, output, self.n_threads)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        best = self._predict(X, BEST_CLASS)
+        return self.classes_.take(best)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`."""
+        return self._predict(X, PROBABILITIES)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, finite even where that rounds to zero."""
+        return self._predict(X, LOG_PROBABILITIES)
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores under the softmax. With two classes: the second's log odds, as a vector."""
+        scores = self._predict(X, SCORES)
+        if scores.shape[1] > 2:
+            return scores
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

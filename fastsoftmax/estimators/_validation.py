@@ -1,0 +1,173 @@
+"""Turns what users pass to an estimator into what the solvers take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from .._arrays import (
+    Array,
+    Matrix,
+    as_csr,
+    check_number,
+    is_sparse,
+    probability_rows,
+    real_array,
+    require_finite,
+    require_length,
+    row_weights,
+)
+from .._kernels.runtime import is_readable
+
+_TABLE_RANGE = 1 << 16
+
+
+def checked_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
+    """X as an array that the kernels read, or as CSR, with scikit-learn's checks of its shape and
+    column names. Its values are left for the first pass over them to check."""
+    # validate_data takes longer than predicting a row, so plain arrays go around it.
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size
+        and "feature_names_in_" not in estimator.__dict__
+        and is_readable(X)
+    ):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if estimator.n_features_in_ == X.shape[1]:
+            return X
+    if is_sparse(X) and X.dtype.kind != "c":
+        X = as_csr(X)
+    if len(getattr(X, "shape", ())) == 2 and X.shape[0] == 0:
+        raise ValueError("X has no rows: found 0 sample(s), while a minimum of 1 is required.")
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    return X if is_sparse(X) else real_array(X, "X")
+
+
+@dataclass
+class Labels:
+    classes: Array
+    y: Array  # int32 positions in `classes`, or float64 rows of probabilities
+    weights: Array | None
+
+    def totals(self, index: Array | None = None) -> Array:
+        """The weight of each class, among the rows in `index` or among all."""
+        rows: Any = slice(None) if index is None else index
+        weights = None if self.weights is None else self.weights[rows]
+        if self.y.ndim == 2:
+            return self.y[rows].sum(axis=0) if weights is None else weights @ self.y[rows]
+        return np.bincount(self.y[rows], weights, len(self.classes)).astype(float)
+
+    def hard(self) -> Array:
+        return self.y if self.y.ndim == 1 else self.y.argmax(axis=1)
+
+    def weighted_rows(self) -> Array | None:
+        """The rows that count, or None if all do. A weight of zero drops its row."""
+        return None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+
+
+def _distinct(labels: Array, name: str) -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's position among them."""
+    if labels.dtype.kind == "f":
+        require_finite(labels, name)
+        if (fractional := labels != np.floor(labels)).any():
+            raise ValueError(
+                f"Unknown label type: continuous. {name} is {labels[fractional.argmax()]} in row "
+                f"{fractional.argmax()}, but a classifier needs discrete classes."
+            )
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < _TABLE_RANGE:
+        present = np.zeros(int(labels.max()) + 1, bool)
+        present[labels] = True
+        positions = present.cumsum(dtype=np.int32) - np.int32(1)
+        return present.nonzero()[0].astype(labels.dtype), positions[labels]
+    if labels.dtype.kind != "O":
+        classes = np.unique(labels)
+        return classes, classes.searchsorted(labels).astype(np.int32)
+    # Sorting Python objects is slow, so only the distinct ones are sorted.
+    values = labels.tolist()
+    distinct = list(dict.fromkeys(values))
+    if not all(isinstance(label, str) for label in distinct):
+        for row, label in enumerate(values):
+            if label is None or (str(label) in ("nan", "<NA>", "NaT") and type(label) is not str):
+                raise ValueError(f"{name} contains a missing value (NaN) in row {row}.")
+        raise ValueError(f"Unknown label type: {name} holds objects that are not all strings.")
+    position = {label: number for number, label in enumerate(sorted(distinct))}
+    return np.array(list(position), object), np.fromiter(map(position.get, values), np.int32)
+
+
+def checked_labels(
+    y: Any, rows: int, sample_weight: Any = None, classes: Array | None = None, suffix: str = ""
+) -> Labels:
+    """Encode y by the given classes, or by its own. `suffix` completes the arguments' names."""
+    name = "y" + suffix
+    if y is None:
+        raise ValueError(f"This estimator requires y to be passed, but the target {name} is None.")
+    if is_sparse(y):
+        raise ValueError(f"{name} is sparse; pass labels, or dense rows of probabilities.")
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        found = np.array(list(getattr(y, "columns", range(labels.shape[1]))))
+        encoded = probability_rows(labels, name)
+        if classes is not None and len(classes) != len(found):
+            raise ValueError(f"{name} has {len(found)} columns for {len(classes)} classes.")
+        if hasattr(y, "columns") and (classes is None or set(classes) == set(found)):
+            encoded = np.ascontiguousarray(encoded[:, found.argsort()])
+            found.sort()
+        require_length(encoded, rows, name)
+    else:
+        if labels.ndim != 1 or labels.dtype.kind == "c":
+            labels = column_or_1d(labels, warn=True)
+        require_length(labels, rows, name)
+        found, encoded = _distinct(labels, name)
+        if classes is not None:
+            position = {label: number for number, label in enumerate(classes.tolist())}
+            encoded = np.array([position.get(one, -1) for one in found.tolist()], np.int32)[encoded]
+            if encoded.min() < 0:
+                raise ValueError(
+                    f"{name} is {labels.tolist()[encoded.argmin()]!r} in row {encoded.argmin()}, "
+                    "which is not among the model's classes."
+                )
+    if classes is None:
+        classes = found
+    if len(classes) < 2:
+        raise ValueError(f"{name} has only one class, {classes[0]}; a classifier needs two.")
+    return Labels(classes, encoded, row_weights(sample_weight, rows, "sample_weight" + suffix))
+
+
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict; got {class_weight!r}.')
+    labels = classes.tolist()
+    # A key of no class is harmless only if it cannot be a misspelling of one.
+    if (unknown := set(class_weight) - set(labels)) and set(labels) - set(class_weight):
+        raise ValueError(f"class_weight names {sorted(unknown, key=str)}, which are not in y.")
+    for label, factor in class_weight.items():
+        check_number(f"class_weight[{label!r}]", factor, 0)
+    factors = np.array([class_weight.get(label, 1) for label in labels], float)
+    if not factors @ totals > 0:
+        raise ValueError("class_weight leaves every row with a weight of zero.")
+    return factors
+
+
+def with_class_weight(labels: Labels, class_weight: Any, totals: Array | None = None) -> Labels:
+    """Fold `class_weight` into the row weights. "balanced" goes by `totals`, or by all rows."""
+    if class_weight is None:
+        return labels
+    factors = class_factors(
+        class_weight, labels.classes, labels.totals() if totals is None else totals
+    )
+    y = labels.y
+    if y.ndim == 1:
+        weights = factors[y]
+    else:
+        # A soft row counts as one weighted row of each class.
+        weights = y @ factors
+        y = np.where(weights[:, None] > 0, y * factors / np.where(weights, weights, 1)[:, None], y)
+    return Labels(
+        labels.classes, y, weights if labels.weights is None else weights * labels.weights
+    )

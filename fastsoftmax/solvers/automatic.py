@@ -1,0 +1,92 @@
+"""What `learning_rate="auto"` chooses: the units of the features, and the rate."""
+
+import numpy as np
+
+from .._arrays import Array, Matrix, is_sparse
+from .._kernels.rows import Rows
+from .columns import ColumnStatistics, Units
+
+# No scaled value lies further than this from its column's centre. Without the bound, a pixel or
+# word that is nearly always zero would become an outlier.
+_REACH = 4.0
+_SAMPLE_ROWS = 256
+_POWER_ITERATIONS = 6
+
+
+def training_units(
+    columns: ColumnStatistics, sparse: bool, intercept: bool, l2: float, dtype: np.dtype
+) -> Units:
+    shift = columns.mean if intercept else np.zeros_like(columns.mean)
+    if sparse:
+        # Only a column that is mostly filled can have a mean above its deviation, so centring
+        # those at most doubles the stored values.
+        shift = np.where(shift**2 > columns.variance, shift, 0)
+    shift = shift.astype(dtype).astype(float)
+    extent = np.maximum(columns.high - shift, shift - columns.low)
+    square = np.maximum(columns.variance + (columns.mean - shift) ** 2, (extent / _REACH) ** 2)
+    # In these units the penalty's curvature is at most 1, like the data's.
+    square += l2
+    scale = np.where(square > np.finfo(dtype).tiny, square, 1) ** -0.5
+    return Units(shift if intercept else None, scale.astype(dtype).astype(float))
+
+
+def rows_in_units(X: Matrix, units: Units, dtype: np.dtype) -> Rows:
+    if not is_sparse(X):
+        return Rows(X, dtype, units.shift, units.scale)
+    from scipy.sparse import csr_array
+
+    if units.shift is not None and (centred := np.flatnonzero(units.shift)).size:
+        count = X.shape[0]
+        entries = np.tile(units.shift[centred], count), np.tile(centred, count)
+        X = X - csr_array((*entries, np.arange(count + 1) * len(centred)), shape=X.shape)
+    values = X.data[: X.indptr[-1]] * units.scale[X.indices[: X.indptr[-1]]]
+    return Rows(csr_array((values, X.indices[: len(values)], X.indptr), shape=X.shape), dtype)
+
+
+def _curvature(rows: Rows, weights: Array | None, index: Array | None) -> tuple[float, float]:
+    """The largest eigenvalue and the trace of the rows' second moments, from a sample."""
+    count = rows.X.shape[0] if index is None else len(index)
+    chosen = np.arange(count)
+    if count > _SAMPLE_ROWS:
+        # Multiples of the golden ratio spread evenly, and match no period in the data.
+        chosen = np.sort((np.arange(_SAMPLE_ROWS) * 0.6180339887 % 1 * count).astype(np.intp))
+    chosen = chosen if index is None else index[chosen]
+    shares = np.ones(len(chosen)) if weights is None else weights[chosen]
+    shares = (shares / shares.sum()).astype(rows.dtype)
+    sample = rows.X[chosen] if rows.is_sparse else rows.take(chosen)
+    squares = (sample * sample).T @ shares
+    direction, largest = np.sqrt(squares) * (2 + np.cos(np.arange(len(squares), dtype="f"))), 0.0
+    for _ in range(_POWER_ITERATIONS):
+        direction = sample.T @ (shares * (sample @ (direction / (np.linalg.norm(direction) or 1))))
+        largest = float(np.linalg.norm(direction))
+    return largest, float(squares.sum())
+
+
+GAIN = {"sgd": 8.0, "adam": 0.3, "deep_sgd": 2.0, "deep_adam": 0.06, "mse": 2.0}
+
+
+def automatic_rate(
+    rows: Rows,
+    weights: Array | None,
+    index: Array | None,
+    *,
+    batch_size: int,
+    optimizer: str,
+    momentum: float,
+    loss: str,
+    widths: list[int],
+    decay: float,
+) -> float:
+    """A first rate, for a schedule that falls from there. `widths` are the hidden layers'."""
+    largest, trace = _curvature(rows, weights, index)
+    count = rows.X.shape[0] if index is None else len(index)
+    # A batch sees the curvature of the whole, plus that of its own sampling noise.
+    noise = (count - batch_size) / (batch_size * max(count - 1, 1))
+    curvature = max(largest, 1.0) + trace * noise
+    prefix = "deep_" if widths else ""
+    if optimizer == "adam":
+        return GAIN[prefix + "adam"] / curvature**0.5 / max([256, *widths]) ** 0.5 * 16
+    rate = GAIN[prefix + "sgd"] / curvature
+    if decay:
+        rate = min(rate, 1 / decay)
+    return rate * (GAIN["mse"] * (1 - momentum) if optimizer == "momentum" else 1)

@@ -1,0 +1,84 @@
+"""Statistics of X's columns, and the change of units that makes them comparable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import FLOAT64, Array, Matrix, is_sparse, require_finite
+from .._kernels.moments import column_sums
+from .._kernels.rows import Rows
+
+# Past this many deviations from zero, a float32 intercept cannot cancel a column's mean.
+FLOAT32_OFFSET = 100.0
+
+
+@dataclass
+class ColumnStatistics:
+    weight: float
+    mean: Array
+    variance: Array
+    low: Array
+    high: Array
+
+    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
+        """The statistics of both sets of rows together."""
+        weight = self.weight + other.weight
+        share, apart = other.weight / weight, other.mean - self.mean
+        return ColumnStatistics(
+            weight,
+            self.mean + share * apart,
+            (1 - share) * (self.variance + share * apart**2) + share * other.variance,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+
+def column_statistics(
+    X: Matrix, weights: Array | None, index: Array | None, n_threads: int | None
+) -> ColumnStatistics:
+    """Weighted statistics of the rows in `index`, or of all. Raises if those are not finite."""
+    count = X.shape[0] if index is None else len(index)
+    weight = count if weights is None else (weights if index is None else weights[index]).sum()
+    if is_sparse(X):
+        origin = np.zeros(X.shape[1])
+        rows = Rows(X, FLOAT64)
+    else:
+        # Measured from one of the rows, a large offset costs no digits and a constant is exact.
+        origin = X[0 if index is None else index[0]].astype(FLOAT64)
+        rows = Rows(X, FLOAT64, origin)
+    sums = column_sums(rows, weights, index, n_threads)
+    if not np.isfinite(sums[1]).all():
+        require_finite(X, "X")
+        column = np.isfinite(sums[1]).argmin()
+        raise ValueError(f"X has values too large to square in column {column}; rescale it.")
+    mean = sums[0] / weight
+    variance = np.maximum(sums[1] / weight - mean * mean, 0)
+    return ColumnStatistics(weight, origin + mean, variance, origin + sums[2], origin + sums[3])
+
+
+@dataclass
+class Units:
+    """Features as (x - shift) * scale. Weights in these units have a row for each feature, and
+    then one for the intercept if `shift` is not None."""
+
+    shift: Array | None
+    scale: Array
+
+    def weights_of(self, coef: Array, intercept: Array) -> Array:
+        """`coef` has a row for each feature."""
+        features = len(coef)
+        weights = np.empty((features + (self.shift is not None), coef.shape[1]))
+        np.divide(coef, self.scale[:, None], out=weights[:features])
+        if self.shift is not None:
+            weights[features] = intercept + self.shift @ coef
+        return weights
+
+    def coefficients_of(self, weights: Array, dtype: np.dtype) -> tuple[Array, Array]:
+        """Coefficients and intercepts in the user's units, in `dtype` where that is enough."""
+        if self.shift is not None and np.abs(self.shift * self.scale).max() > FLOAT32_OFFSET:
+            dtype = FLOAT64
+        coef = (weights[: len(self.scale)] * self.scale[:, None]).astype(dtype, copy=False)
+        if self.shift is None:
+            return coef, np.zeros(weights.shape[1], dtype)
+        # The intercept cancels the coefficients as they were rounded.
+        return coef, (weights[-1] - self.shift @ coef).astype(dtype, copy=False)

@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastsoftmax._kernels import runtime
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=runtime.supported_isas())
+def isa(request):
+    """Runs the test on each instruction set that the machine has."""
+    before = runtime.runtime_info()["isa"]
+    runtime.use_isa(request.param)
+    yield request.param
+    runtime.use_isa(before)
