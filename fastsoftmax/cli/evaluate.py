@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..io import limits
-from ..io.model_file import load, split_model
 from ..io.names import listing, match
+from ..io.predictor import load_predictor
 from .inputs import check_count, read_batches, read_labels
 from .output import print_table
 
@@ -57,7 +57,7 @@ def class_indices(labels: NDArray, classes: list[Any]) -> NDArray[np.intp]:
 
 
 def _report(args: Namespace) -> dict[str, Any]:
-    preparation, classifier = split_model(load(args.model))
+    preparation, classifier = load_predictor(args.model)
     classes = classifier.classes_.tolist()
     n_known = len(classes)
     probable = hasattr(classifier, "predict_log_proba")

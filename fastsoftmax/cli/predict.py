@@ -7,15 +7,15 @@ from contextlib import nullcontext
 import numpy as np
 
 from ..io.files import atomic_write
-from ..io.model_file import load, split_model
 from ..io.names import csv_cell
+from ..io.predictor import load_predictor
 from .inputs import check_output, read_batches
 
 
 def run(args: Namespace) -> None:
     output = None if args.output == "-" else args.output
     check_output(output, args.data, args.model)
-    preparation, classifier = split_model(load(args.model))
+    preparation, classifier = load_predictor(args.model)
     if args.proba and not hasattr(classifier, "predict_proba"):
         raise ValueError(f"{type(classifier).__name__} gives no probabilities")
     classes = classifier.classes_

@@ -1,6 +1,5 @@
 """fastsoftmax sweep"""
 
-import logging
 import math
 import sys
 from argparse import Namespace
@@ -18,8 +17,6 @@ from .evaluate import class_indices
 from .fitting import configured, count_correct, fit_without, held_out_rows
 from .inputs import TrainingData, check_output, read_batches, read_labels, read_training_data
 from .output import new_axes, print_table, save_figure
-
-log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> None:
@@ -52,12 +49,16 @@ def run(args: Namespace) -> None:
             print(*row, sep=",")
     else:
         print("Test accuracy after each number of steps")
-        print_table([header, *([*key, *map("{:.2%}".format, x)] for key, x in results.items())])
+        print_table([header, *([*key, *map(_percent, x)] for key, x in results.items())])
     if args.plot:
         from .. import plots
 
         lines = {"{}, rate {}, batch {}".format(*key): x for key, x in results.items()}
         save_figure(plots.sweep(steps, lines, ax=ax), args.plot)
+
+
+def _percent(accuracy: float) -> str:
+    return "diverged" if math.isnan(accuracy) else f"{accuracy:.2%}"
 
 
 def scores_by_step(
@@ -72,8 +73,9 @@ def scores_by_step(
     )
     try:
         fit(model)
-    except FloatingPointError as error:
-        log.warning("%s", error)
+    except ValueError as error:
+        if "overflow" not in str(error):
+            raise
     return scores + [math.nan] * (len(steps) - len(scores))
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..io.cells import CellError, distinct
+from ..io.encoding import Encoding, find_columns
 from ..io.layout import CsvOptions
 from ..io.names import MISSING, as_labels, listing, match, note_look_alikes
-from ..io.preparation import Preparation, find_columns
 from ..io.tables import CsvTable, ParquetTable, Table
 from .inputs import find_column
 
@@ -36,7 +36,9 @@ def _labels(column: Any, name: str) -> tuple[list[str], NDArray]:
     return values, codes
 
 
-def read_training_table(path: str, kind: str, args: Namespace) -> tuple[Any, Any, Preparation]:
+def read_training_table(path: str, kind: str, args: Namespace) -> tuple[Any, Any, Encoding]:
+    from ..io.preparation import Preparation
+
     table = _open_table(path, kind, args)
     names = table.names
     ignored, text = ({names[find_column(n, names)] for n in ns} for ns in (args.ignore, args.text))
@@ -89,7 +91,7 @@ def table_batches(
     path: str,
     kind: str,
     args: Namespace,
-    preparation: Preparation | None,
+    preparation: Encoding | None,
     feature_names: Sequence[str] | None,
     classifier: Any,
     labelled: bool,
@@ -97,6 +99,9 @@ def table_batches(
     stored = preparation is not None
     preparation = preparation or _plain_numbers(feature_names, classifier.n_features_in_)
     trained = preparation.columns or []
+    if args.header is None and not preparation.has_header and not preparation.numbers_:
+        # Among text alone a header cannot be told from data, so expect what training had.
+        args = Namespace(**vars(args) | {"header": False})
     table = _open_table(path, kind, args, trained if preparation.has_header else [])
     target = table.names[find_column(args.target, table.names)] if args.target else None
     used = [*preparation.numbers_, *preparation.categories_]
@@ -109,6 +114,8 @@ def table_batches(
         elif target is None and len(spare) == 1:
             target = spare[0]
     else:
+        if preparation.has_header or table.has_header:
+            log.warning("columns are matched by order: this file or the training data had no names")
         source_of, target = _by_position(table.names, preparation, target)
         sources = [source_of[name] for name in used]
     if labelled and (target is None or target in sources):
@@ -130,17 +137,17 @@ def table_batches(
         yield X, y
 
 
-def _plain_numbers(names: Sequence[str] | None, width: int) -> Preparation:
+def _plain_numbers(names: Sequence[str] | None, width: int) -> Encoding:
     """The preparation of a model that was fitted to a matrix: every column a number, unchanged."""
     columns = [f"column {i + 1}" for i in range(width)] if names is None else list(names)
-    preparation = Preparation(columns, has_header=names is not None)
+    preparation = Encoding(columns, has_header=names is not None)
     preparation.numbers_, preparation.categories_, preparation.summary_ = columns, {}, {}
     preparation.fill_ = np.full(width, np.nan)
     return preparation
 
 
 def _by_position(
-    names: list[str], preparation: Preparation, target: str | None
+    names: list[str], preparation: Encoding, target: str | None
 ) -> tuple[dict[str, str], str | None]:
     """Pair the training file's columns with this file's, and find its target if it has one."""
     trained = preparation.columns or []
@@ -154,6 +161,4 @@ def _by_position(
         raise ValueError(
             f"it has {len(others)} columns of features, but the model takes {len(features)}"
         )
-    if preparation.has_header:
-        log.warning("the file has no header, so its columns are taken in the order of training")
     return dict(zip(features, others, strict=True)), target

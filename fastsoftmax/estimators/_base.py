@@ -8,40 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from .._arrays import FLOAT32, FLOAT64, Array, Matrix, compute_dtype, real_array, require_finite
-from .._kernels.predict import Output, predict
-from .._kernels.rows import Rows
+from .._arrays import Array, real_array
 from .._kernels.threads import serial_blas, thread_count
+from ._forward import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Layers, run_layers
 from ._validation import checked_features
-
-Layers = tuple[list[Array], list[Array]]  # weights of shape (inputs, outputs), and intercepts
-# Plain integers reach the kernel sooner than members of an enumeration.
-SCORES, PROBABILITIES, LOG_PROBABILITIES, BEST_CLASS = map(int, Output)
-
-
-def run_layers(
-    X: Matrix, layers: Layers, output: int, n_threads: int | None, index: Array | None = None
-) -> Array:
-    """The kernel's `output` for the rows of a checked X that are in `index`, or for all."""
-    weights, intercepts = layers
-    first, given = weights[0], X
-    dtype = compute_dtype(X.dtype) if first.dtype == FLOAT32 else FLOAT64
-    if type(X) is not np.ndarray and X.nnz < len(first) == X.shape[1]:
-        # A few sparse rows must not cost a conversion of the whole model.
-        used = X.indices[: X.nnz]
-        X = type(X)((X.data[: X.nnz], np.arange(X.nnz), X.indptr), shape=(X.shape[0], X.nnz))
-        weights = [first[used], *weights[1:]]
-    result, finite = predict(Rows(X, dtype), weights, intercepts, output, n_threads, index)
-    if not finite:
-        require_finite(given, "X")
-        if any(np.isnan(part).any() for part in (*weights, *intercepts)):
-            raise ValueError("The model's coefficients contain NaN.")
-        if dtype == FLOAT32:
-            widened = [first.astype(FLOAT64), *layers[0][1:]], intercepts
-            return run_layers(given, widened, output, n_threads, index)
-        if np.isnan(result).any():
-            raise ValueError("X has values so large that the model's scores overflow.")
-    return result
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._arrays import Array, Matrix
-from ._base import BEST_CLASS, Layers, run_layers
+from ._forward import BEST_CLASS, Layers, run_layers
 from ._validation import Labels
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._arrays import Array, check_number, real_array
-from ._base import Layers
+from ._forward import Layers
 from ._trainer import MiniBatchClassifier
 
 

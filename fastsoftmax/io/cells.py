@@ -88,6 +88,8 @@ def looks_numeric(text: Any, decimal: str | None) -> bool:
 
 def to_numbers(column: Any, name: str, decimal: str | None = None) -> Any:
     """Cells as float64, null or NaN where missing. Any other word is an error."""
+    if column.type == pa.float64():
+        return column
     if is_number_type(column.type) or pa.types.is_boolean(column.type):
         return column.cast(pa.float64(), safe=False)
     typed = to_text(column, name)

@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,7 @@ from .arrays import Archive, open_archive
 from .files import PathLike, atomic_write, format_of, reading
 
 FORMAT = 1
+Builder = Callable[[str, dict[str, Any]], Any]
 
 # The only classes that a file can name, and the modules that they are found in.
 _ESTIMATORS = {
@@ -59,6 +61,11 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read a model that `save` or `fastsoftmax train` wrote. No code in the file can run."""
+    return read_model(path, rebuild)
+
+
+def read_model(path: PathLike, build: Builder) -> Any:
+    """Read a model file, making each object with `build(class name, attributes)`."""
     with reading(path):
         if format_of(path) != "npz":
             raise ValueError("this is not a fastsoftmax model file, or its start is damaged")
@@ -72,7 +79,7 @@ def load(path: PathLike) -> Any:
                         f"the model has format {document['format']}, and this release reads up "
                         f"to format {FORMAT}; upgrade fastsoftmax"
                     )
-                model = _decode(document["model"], archive)
+                model = _decode(document["model"], archive, build)
                 _check_shapes(split_model(model)[1])
             except (
                 *(LookupError, TypeError, AttributeError, RecursionError),
@@ -86,7 +93,7 @@ def split_model(model: Any) -> tuple[Any, Any]:
     """Return a model's stored preparation, or None, and its classifier."""
     steps = [step for _, step in getattr(model, "steps", [("", model)])]
     kinds = [type(step).__name__ for step in steps[:-1]]
-    if kinds not in ([], ["Preparation"]):
+    if kinds not in ([], ["Preparation"], ["Encoding"]):
         raise TypeError(f"a pipeline with the steps {', '.join(kinds)} is not supported")
     return steps[0] if kinds else None, steps[-1]
 
@@ -95,7 +102,7 @@ def layers_of(classifier: Any) -> list[tuple[NDArray, NDArray]]:
     """Each layer's (inputs × outputs) weights and its intercepts; none for a local classifier."""
     if hasattr(classifier, "coef_"):
         coef = classifier.coef_
-        return [(coef.T, np.broadcast_to(classifier.intercept_, len(coef)))]
+        return [(coef.T, classifier.intercept_)]
     if hasattr(classifier, "coefs_"):
         return list(zip(classifier.coefs_, classifier.intercepts_, strict=True))
     return []
@@ -180,21 +187,21 @@ class _Encoder:
         return encoded
 
 
-def _decode(node: Any, archive: Archive) -> Any:
+def _decode(node: Any, archive: Archive, build: Builder) -> Any:
     if isinstance(node, list):
-        return [_decode(item, archive) for item in node]
+        return [_decode(item, archive, build) for item in node]
     if not isinstance(node, dict):
         return node
     tag, contents = list(node.items()).pop()
     if tag == "object":
-        state = {key: _decode(item, archive) for key, item in contents["state"].items()}
-        return _rebuild(contents["class"], state)
+        state = {key: _decode(item, archive, build) for key, item in contents["state"].items()}
+        return build(contents["class"], state)
     return _DECODERS[tag](
-        archive[contents] if tag in ("array", "scalar") else _decode(contents, archive)
+        archive[contents] if tag in ("array", "scalar") else _decode(contents, archive, build)
     )
 
 
-def _rebuild(name: str, state: dict[str, Any]) -> Any:
+def rebuild(name: str, state: dict[str, Any]) -> Any:
     if name not in _CLASSES:
         raise ValueError(f"the model holds a {name!r}, which this release does not know")
     kind = _class_named(name)
