@@ -122,6 +122,8 @@ INLINE void load_as(const fs_matrix *source, const fs_selection *rows, const rea
     /* Only the types that tables come in are worth a transposing build. */
     if (by_columns && (type == FS_FLOAT32 || type == FS_FLOAT64 || type == FS_INT64))
         load_by_columns(*source, *rows, shift, scale, *out, type);
+    else if (!shift && !scale)
+        load_by_rows(*source, *rows, NULL, NULL, *out, type);
     else
         load_by_rows(*source, *rows, shift, scale, *out, type);
 }

@@ -182,6 +182,13 @@ static void short_rows(const request *job, fs_matrix scores, fs_matrix out) {
     const ptrdiff_t classes = scores.cols, step = TRANSPOSED * REAL_BYTES;
     for (ptrdiff_t first = 0; first < scores.rows; first += TRANSPOSED) {
         const ptrdiff_t count = smaller(TRANSPOSED, scores.rows - first);
+        /* Hardware is slow to see a stream in masked accesses. */
+        if (first + 3 * TRANSPOSED <= scores.rows && scores.row_step == classes * REAL_BYTES)
+            for (ptrdiff_t at = 0; at < classes * TRANSPOSED; at += 64 / REAL_BYTES) {
+                __builtin_prefetch(row_of(&scores, first + 2 * TRANSPOSED) + at);
+                if (job->output != FS_LOGSUMEXP)
+                    __builtin_prefetch(row_of(&out, first + 2 * TRANSPOSED) + at, 1);
+            }
         copy_transposed(&(fs_matrix){(char *)row_of(&scores, first), classes, count, REAL_BYTES,
                                      scores.row_step, REAL_TYPE},
                         &(fs_matrix){(char *)buffer, classes, count, step, REAL_BYTES, REAL_TYPE});

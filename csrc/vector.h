@@ -49,6 +49,7 @@ typedef uint64_t word;
 #endif
 
 #define LANES (VECTOR_BITS / FS_BITS)
+#define LOG2_LANES (LANES == 16 ? 4 : LANES == 8 ? 3 : LANES / 2)
 typedef real vec __attribute__((vector_size(VECTOR_BITS / 8)));
 typedef word bits __attribute__((vector_size(VECTOR_BITS / 8)));
 
@@ -198,26 +199,30 @@ INLINE vec swap_lanes(vec v, int distance) {
     }
 }
 
-/* Lane i of the result is the sum of v[i]. `count` <= LANES is a constant power of two. */
-INLINE vec sum_each(vec *v, int count) {
-    UNROLLED for (int half = LANES / 2; half >= 1; half /= 2)
-        UNROLLED for (int i = 0; i < half; i++)
-            if (half < count) v[i] = zip_low(v[i], v[i + half]) + zip_high(v[i], v[i + half]);
-    UNROLLED for (int distance = LANES / 2; distance >= 1; distance /= 2)
-        if (distance >= count) v[0] += swap_lanes(v[0], distance);
+/* Lane i of the result is the sum of terms[i]. `count` <= LANES is a constant power of two. */
+INLINE vec sum_each(const vec *terms, int count) {
+    vec v[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) v[i] = terms[i % count];
+    UNROLLED for (int round = 1; round <= LOG2_LANES; round++) {
+        const int half = count >> round;
+        UNROLLED for (int i = 0; i < LANES / 2; i++)
+            if (i < half) v[i] = zip_low(v[i], v[i + half]) + zip_high(v[i], v[i + half]);
+    }
+    UNROLLED for (int round = 1; round <= LOG2_LANES; round++)
+        if (LANES >> round >= count) v[0] += swap_lanes(v[0], LANES >> round);
     return v[0];
 }
 INLINE real sum_lanes(vec v) { return sum_each(&v, 1)[0]; }
 
 INLINE real largest_lane(vec v) {
-    UNROLLED for (int distance = LANES / 2; distance >= 1; distance /= 2)
-        v = larger(v, swap_lanes(v, distance));
+    UNROLLED for (int round = 1; round <= LOG2_LANES; round++)
+        v = larger(v, swap_lanes(v, LANES >> round));
     return v[0];
 }
 
 /* Transposes a square of LANES vectors by perfect shuffles. */
 INLINE void transpose(vec *v) {
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+    UNROLLED for (int round = 1; round <= LOG2_LANES; round++) {
         vec zipped[LANES];
         UNROLLED for (int i = 0; i < LANES / 2; i++) {
             zipped[2 * i] = zip_low(v[i], v[i + LANES / 2]);

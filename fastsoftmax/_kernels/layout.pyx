@@ -8,7 +8,7 @@ but the weights may be None.
 from .csrc cimport FS_SGD, fs_matrix, fs_type
 from .loss cimport new_scoring
 from .matrix cimport (
-    absent, has_contiguous_rows, put, real_size, some_cols, some_rows, transposed,
+    absent, as_stored, put, real_size, some_cols, some_rows, transposed,
 )
 from .products cimport product_cycles, stores_by_class
 from .rows cimport block_height
@@ -67,17 +67,13 @@ cdef Py_ssize_t slice_start(Py_ssize_t inputs, int part, int parts) noexcept:
     return min(inputs - 1, (inputs * part // parts + SLICE_UNIT // 2) // SLICE_UNIT * SLICE_UNIT)
 
 
-cdef fs_matrix share_of_stack(fs_matrix stack, int part, int parts) noexcept:
-    """One of `parts` equal matrices that were allocated as one, so that they lie evenly apart."""
-    if has_contiguous_rows(stack):
-        return some_rows(stack, stack.rows // parts * part, stack.rows // parts)
-    return transposed(share_of_stack(transposed(stack), part, parts))
-
-
-cdef fs_matrix new_stack(Arena arena, fs_matrix like, int parts) except *:
-    if has_contiguous_rows(like):
-        return arena.padded(like.rows * parts, like.cols, like.type)
-    return transposed(new_stack(arena, transposed(like), parts))
+cdef fs_matrix new_stack(Arena arena, fs_matrix like, int parts, Py_ssize_t *gap) except *:
+    """The first of `parts` matrices like this one, which lie `gap` bytes apart."""
+    cdef fs_matrix stored = as_stored(like)
+    cdef Py_ssize_t spare = min(32, 1 + 16 * 1024 // stored.row_step)  # as the arena leaves
+    gap[0] = (stored.rows + spare) * stored.row_step
+    like.data = <char *>arena.take(parts * gap[0])
+    return like
 
 
 cdef void give_parameters(Network *network, Arena arena, Piece *piece, tuple layer,
@@ -140,14 +136,15 @@ cdef void lay_out_layer(Network *network, Arena arena, Py_ssize_t level, tuple l
 
     for turn in range(2 if parts > 1 else 0):
         piece = &network.parts[0].pieces[level]
-        stack = new_stack(arena, piece.delta if slices > 1 else piece.parameters.weights, parts)
-        network.gaps[level] = share_of_stack(stack, 1, parts).data - stack.data
+        stack = new_stack(arena, piece.delta if slices > 1 else piece.parameters.weights, parts,
+                          &network.gaps[level])
         for part in range(parts):
             piece = &network.parts[part].pieces[level]
             if slices > 1:
-                piece.partial[turn] = share_of_stack(stack, part, parts)
+                piece.partial[turn] = stack
             else:
-                piece.gradient[turn] = share_of_stack(stack, part, parts)
+                piece.gradient[turn] = stack
+            stack.data += network.gaps[level]
 
 
 cdef void lay_out(Network *network, Arena arena, list layers, Py_ssize_t batch_size,
@@ -178,6 +175,7 @@ cdef void lay_out(Network *network, Arena arena, list layers, Py_ssize_t batch_s
     network.height = share if chunks == 1 else min(most, (share // chunks + 16) // 16 * 16)
     network.keeps_gradient = chunks > 1 or parts > slices
 
+    arena.is_shared = parts > 1
     network.gaps = <Py_ssize_t *>arena.take(network.depth * sizeof(Py_ssize_t))
     network.parts = <Part **>arena.take(parts * sizeof(Part *))
     for part in range(parts):

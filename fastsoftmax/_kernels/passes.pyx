@@ -10,8 +10,8 @@ from .matrix cimport (
 )
 from .products cimport product_cycles, stores_by_class
 from .rows cimport (
-    Block, Rows, Source, accumulate_outer, block_height, block_scores, input_buffer, read_block,
-    upcoming,
+    Block, Rows, Source, accumulate_outer, block_height, block_scores, input_buffer,
+    read_and_score, upcoming,
 )
 from .runtime cimport Arena, clear, copy, kernels, parts_for, run, vector, view
 
@@ -50,6 +50,12 @@ cdef inline fs_matrix own_columns(const Job *job, fs_matrix scores,
     return some_cols(some_rows(scores, 0, count), scores.cols - job.weights.cols, job.weights.cols)
 
 
+cdef inline Block score(const Job *job, const Part *own, fs_selection rows,
+                        fs_selection later) noexcept nogil:
+    return read_and_score(job.source, rows, 0, job.source.cols, own.buffer, job.weights,
+                          own_columns(job, own.room.scores, rows.count), False, later)
+
+
 cdef void add_to(fs_matrix total, double factor, fs_matrix term, double *wide_row) noexcept nogil:
     """total += factor * term, where both lie the same way. A float32 term may be widened."""
     cdef Py_ssize_t i
@@ -78,10 +84,7 @@ cdef void gradient_part(void *context, int part, int parts) noexcept nogil:
         rows = within(mine, done, job.height)
         done += rows.count
         later = within(mine, done, job.height)
-        block = read_block(job.source, rows, 0, features, own.buffer)
-        ahead = upcoming(job.source, share_of(later, 0, 2), 0, features)
-        block_scores(&block, job.weights, own_columns(job, own.room.scores, rows.count), False,
-                     &ahead)
+        block = score(job, own, rows, share_of(later, 0, 2))
         own.losses[0] += loss_and_residual(job.truth, rows, &own.room, 1)
         ahead = upcoming(job.source, share_of(later, 1, 2), 0, features)
         accumulate_outer(&block, own_columns(job, own.room.residual, rows.count), own.gradient,
@@ -106,20 +109,17 @@ cdef void line_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef Part *own = &job.parts[part]
     cdef fs_selection mine = share_of(job.rows, part, parts), rows
-    cdef Py_ssize_t done = 0, features = job.source.cols, i
+    cdef Py_ssize_t done = 0, i
     cdef fs_matrix scores, slopes
-    cdef fs_ahead ahead
     cdef Block block
     for i in range(job.step_count):
         own.losses[i] = 0
     while done < mine.count:
         rows = within(mine, done, job.height)
         done += rows.count
-        block = read_block(job.source, rows, 0, features, own.buffer)
-        ahead = upcoming(job.source, within(mine, done, job.height), 0, features)
+        block = score(job, own, rows, within(mine, done, job.height))
         scores = own_columns(job, own.room.scores, rows.count)
         slopes = own_columns(job, own.slopes, rows.count)
-        block_scores(&block, job.weights, scores, False, &ahead)
         block_scores(&block, job.direction, slopes, False, NULL)
         for i in range(job.step_count):
             add_to(scores, job.steps[i] - (job.steps[i - 1] if i else 0), slopes, NULL)
@@ -130,17 +130,12 @@ cdef void probability_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef Part *own = &job.parts[part]
     cdef fs_selection mine = share_of(job.rows, part, parts), rows
-    cdef Py_ssize_t done = 0, features = job.source.cols
+    cdef Py_ssize_t done = 0
     cdef fs_matrix scores, result
-    cdef fs_ahead ahead
-    cdef Block block
     while done < mine.count:
         rows = within(mine, done, job.height)
         done += rows.count
-        block = read_block(job.source, rows, 0, features, own.buffer)
-        ahead = upcoming(job.source, within(mine, done, job.height), 0, features)
-        block_scores(&block, job.weights, own_columns(job, own.room.scores, rows.count), False,
-                     &ahead)
+        score(job, own, rows, within(mine, done, job.height))
         scores = some_rows(own.room.scores, 0, rows.count)
         result = some_rows(own.room.residual, 0, rows.count)
         kernels(scores.type).softmax(&scores, &result, FS_SOFTMAX, NULL, NULL)
@@ -177,6 +172,7 @@ cdef class LinearPass:
         # Each thread sums a gradient of its own, which a few rows would not repay.
         job.part_count = min(parts_for(cycles, n_threads),
                              1 + <int>min(job.rows.count * source.row_entries / inputs / 4, 1e3))
+        self.arena.is_shared = job.part_count > 1
         job.weights = self.new_weights(inputs, outputs, type, by_class)
         job.parts = <Part *>self.arena.take(job.part_count * sizeof(Part))
         cdef Part *own

@@ -174,6 +174,7 @@ def predict(Rows rows not None, weights, intercepts, Output output, n_threads=No
     cdef bint in_place = source.is_sparse or (
         source.dense.type == type and has_contiguous_rows(source.dense) and index is None
         and not source.shift and not source.scale)
+    arena.is_shared = parts > 1
     job.height = min(block_height(source, widest), count)
     job.ones = arena.padded(job.height, 1, type, True)
     for i in range(job.height):

@@ -37,5 +37,8 @@ cdef fs_ahead upcoming(const Source *source, fs_selection rows, Py_ssize_t first
                        Py_ssize_t features) noexcept nogil
 cdef void block_scores(const Block *block, fs_matrix weights, fs_matrix scores, bint relu,
                        const fs_ahead *ahead) noexcept nogil
+cdef Block read_and_score(const Source *source, fs_selection rows, Py_ssize_t first_feature,
+                          Py_ssize_t features, fs_matrix buffer, fs_matrix weights,
+                          fs_matrix scores, bint relu, fs_selection later) noexcept nogil
 cdef void accumulate_outer(const Block *block, fs_matrix residual, fs_matrix total, double alpha,
                            double beta, const fs_ahead *ahead) noexcept nogil

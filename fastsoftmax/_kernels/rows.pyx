@@ -153,6 +153,16 @@ cdef void block_scores(const Block *block, fs_matrix weights, fs_matrix scores, 
              fs_finish(1, block.sparse != NULL, relu, NULL), ahead)
 
 
+cdef Block read_and_score(const Source *source, fs_selection rows, Py_ssize_t first_feature,
+                          Py_ssize_t features, fs_matrix buffer, fs_matrix weights,
+                          fs_matrix scores, bint relu, fs_selection later) noexcept nogil:
+    """read_block and block_scores in one, which also fetches the `later` rows."""
+    cdef Block block = read_block(source, rows, first_feature, features, buffer)
+    cdef fs_ahead ahead = upcoming(source, later, first_feature, features)
+    block_scores(&block, weights, some_rows(scores, 0, rows.count), relu, &ahead)
+    return block
+
+
 cdef void accumulate_outer(const Block *block, fs_matrix residual, fs_matrix total, double alpha,
                            double beta, const fs_ahead *ahead) noexcept nogil:
     """total = beta total + alpha * the sum over rows of outer(row, its residual); beta is 0 or 1.

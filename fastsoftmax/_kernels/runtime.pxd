@@ -17,7 +17,8 @@ cdef void clear(fs_matrix m) noexcept nogil
 
 cdef class Arena:
     cdef void *newest
-    cdef void *take(self, Py_ssize_t size) except NULL
+    cdef bint is_shared
+    cdef void *take(self, Py_ssize_t size, Py_ssize_t gap=*) except NULL
     cdef fs_matrix padded(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type,
                           bint by_columns=*) except *
     cdef fs_matrix compact(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type) except *

@@ -1,7 +1,7 @@
 """The one module that links csrc/: instruction sets, the thread team, and memory for kernels."""
 
 cimport numpy as cnp
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport sqrt
 from libc.string cimport memset
 
@@ -24,6 +24,8 @@ cnp.import_array()
 cdef const fs_isa *active = fs_supported_isa(0)
 # Waking a worker costs the caller about this many cycles.
 cdef double WAKE_CYCLES = 50_000
+cdef Py_ssize_t LONGEST_GAP = 256 * 1024
+cdef Py_ssize_t FRESH_PAGES = 1024 * 1024
 
 
 def supported_isas():
@@ -142,9 +144,15 @@ cdef void clear(fs_matrix m) noexcept nogil:
 cdef class Arena:
     """Zeroed memory that lives as long as this object. No two blocks share a cache line."""
 
-    cdef void *take(self, Py_ssize_t size) except NULL:
+    cdef void *take(self, Py_ssize_t size, Py_ssize_t gap=0) except NULL:
         # Each block begins with the address of the block before it.
-        cdef void **block = <void **>PyMem_RawCalloc(1, size + 3 * CACHE_LINE)
+        cdef void **block
+        if size >= FRESH_PAGES:
+            block = <void **>PyMem_RawCalloc(1, size + 3 * CACHE_LINE + gap)
+        else:
+            block = <void **>PyMem_RawMalloc(size + 3 * CACHE_LINE + gap)
+            if block != NULL:
+                memset(block, 0, size + 3 * CACHE_LINE)
         if block == NULL:
             raise MemoryError(f"Cannot allocate {size:,} bytes of working memory.")
         block[0] = self.newest
@@ -160,8 +168,10 @@ cdef class Arena:
         # Steps of a large power of two would crowd all rows into a few cache sets.
         if lines % 8 == 0:
             lines += 1
-        return matrix(self.take(rows * lines * CACHE_LINE), rows, cols, lines * CACHE_LINE, size,
-                      type)
+        cdef Py_ssize_t step = lines * CACHE_LINE
+        # A core's prefetcher runs on past the last row, and would take lines from another core.
+        cdef Py_ssize_t gap = min(4096 + 48 * step, LONGEST_GAP) if self.is_shared else 0
+        return matrix(self.take(rows * step, gap), rows, cols, step, size, type)
 
     cdef fs_matrix compact(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type) except *:
         """A matrix without padding, which would multiply the size of a tall, thin one."""

@@ -4,9 +4,9 @@ from .csrc cimport fs_ahead, fs_finish, fs_matrix
 from .loss cimport loss_and_residual
 from .matrix cimport as_stored, has_contiguous_rows, share_of, some_cols, some_rows, transposed
 from .products cimport multiply, scaled
-from .rows cimport Block, accumulate_outer, block_scores, read_block, upcoming
+from .rows cimport Block, accumulate_outer, block_scores, read_and_score, upcoming
 from .runtime cimport kernels
-from .update cimport catch_up_block, update_region, update_touched
+from .update cimport catch_up_rows, update_region, update_touched
 
 cdef enum:
     # Bytes of gradient that are made and applied before they leave the cache.
@@ -21,39 +21,29 @@ cdef void add_partials(Network *network, Py_ssize_t level, const Chunk *chunk,
                              level < network.depth - 1, &out)
 
 
-cdef fs_ahead half_of_next(Network *network, const Piece *piece, const Chunk *chunk,
-                           int half) noexcept nogil:
-    return upcoming(network.source, share_of(chunk.next_rows, half, 2), piece.first_input,
-                    piece.inputs)
-
-
 cdef void forward(Network *network, int part, Py_ssize_t level, const Chunk *chunk) noexcept nogil:
     cdef Part *own = network.parts[part]
     cdef Piece *piece = &own.pieces[level]
-    cdef fs_matrix weights = piece.parameters.weights, outputs
+    cdef fs_matrix weights = piece.parameters.weights, outputs = own.room.scores
     cdef Py_ssize_t count = chunk.rows.count
-    cdef bint is_hidden = level < network.depth - 1
-    cdef fs_ahead ahead
-    if level == 0:
-        piece.block = read_block(network.source, chunk.rows, piece.first_input, piece.inputs,
-                                 piece.buffer)
-        ahead = half_of_next(network, piece, chunk, 0)
-        if network.lazy.current_at:
-            catch_up_block(&piece.parameters, &network.lazy, &network.settings, &piece.block,
-                           chunk.rate, chunk.step)
-    else:
-        piece.block = Block(NULL, chunk.rows, some_rows(piece.buffer, 0, count))
-        if network.split_inputs:
-            add_partials(network, level - 1, chunk, piece.first_input,
-                         some_cols(piece.block.dense, 0, piece.inputs))
+    cdef bint relu = level < network.depth - 1 and not network.split_inputs
     if network.split_inputs:
         outputs = piece.partial[chunk.turn]
-    elif is_hidden:
+    elif relu:
         outputs = some_cols(own.pieces[level + 1].buffer, 0, weights.cols)
-    else:
-        outputs = own.room.scores
-    block_scores(&piece.block, weights, some_rows(outputs, 0, count),
-                 is_hidden and not network.split_inputs, NULL if level else &ahead)
+    if level == 0:
+        if network.lazy.current_at:
+            catch_up_rows(&piece.parameters, &network.lazy, &network.settings,
+                          &network.source.sparse, chunk.rows, chunk.rate, chunk.step)
+        piece.block = read_and_score(network.source, chunk.rows, piece.first_input, piece.inputs,
+                                     piece.buffer, weights, outputs, relu,
+                                     share_of(chunk.next_rows, 0, 2))
+        return
+    piece.block = Block(NULL, chunk.rows, some_rows(piece.buffer, 0, count))
+    if network.split_inputs:
+        add_partials(network, level - 1, chunk, piece.first_input,
+                     some_cols(piece.block.dense, 0, piece.inputs))
+    block_scores(&piece.block, weights, some_rows(outputs, 0, count), relu, NULL)
 
 
 cdef void backward(Network *network, int part, Py_ssize_t level, const Chunk *chunk) noexcept nogil:
@@ -71,7 +61,8 @@ cdef void backward(Network *network, int part, Py_ssize_t level, const Chunk *ch
                           piece.inputs)
         multiply(delta, transposed(some_rows(piece.parameters.weights, 0, piece.inputs)), below,
                  fs_finish(1, 0, False, piece.buffer.data), NULL)
-    cdef fs_ahead ahead = half_of_next(network, &own.pieces[0], chunk, 1)
+    cdef fs_ahead ahead = upcoming(network.source, share_of(chunk.next_rows, 1, 2),
+                                   piece.first_input, piece.inputs)
     learn(network, piece, chunk, delta, NULL if level else &ahead)
 
 

@@ -1,5 +1,4 @@
-from .csrc cimport fs_matrix, fs_optimizer, fs_rule
-from .rows cimport Block
+from .csrc cimport fs_matrix, fs_optimizer, fs_rule, fs_selection, fs_sparse
 
 
 cdef struct Settings:
@@ -28,8 +27,9 @@ cdef void update_region(const Parameters *parameters, const fs_rule *rule, fs_ma
                         Py_ssize_t first_input, Py_ssize_t first_output) noexcept nogil
 cdef double penalty_of(const Parameters *parameters) noexcept nogil
 
-cdef void catch_up_block(const Parameters *parameters, Lazy *lazy, const Settings *settings,
-                         const Block *block, double rate, Py_ssize_t step) noexcept nogil
+cdef void catch_up_rows(const Parameters *parameters, Lazy *lazy, const Settings *settings,
+                        const fs_sparse *x, fs_selection rows, double rate,
+                        Py_ssize_t step) noexcept nogil
 cdef void catch_up_all(const Parameters *parameters, Lazy *lazy, const Settings *settings,
                        Py_ssize_t features, double rate, Py_ssize_t step) noexcept nogil
 cdef void update_touched(const Parameters *parameters, Lazy *lazy, const fs_rule *rule,

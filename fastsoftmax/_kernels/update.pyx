@@ -4,12 +4,12 @@ from cython cimport floating
 from libc.math cimport sqrt
 
 from .csrc cimport (
-    FS_ADAM, FS_FLOAT32, FS_MOMENTUM, FS_SGD, fs_matrix, fs_rule, fs_selected,
+    FS_ADAM, FS_FLOAT32, FS_MOMENTUM, FS_SGD, fs_matrix, fs_rule, fs_selected, fs_selection,
+    fs_sparse,
 )
 from .matrix cimport (
     absent, address, get, has_contiguous_rows, some_cols, some_rows, transposed,
 )
-from .rows cimport Block
 from .runtime cimport clear, kernels
 
 
@@ -142,14 +142,15 @@ cdef void catch_up(const Parameters *parameters, const Lazy *lazy, const Setting
         clear(lazy.zeros)
 
 
-cdef void catch_up_block(const Parameters *parameters, Lazy *lazy, const Settings *settings,
-                         const Block *block, double rate, Py_ssize_t step) noexcept nogil:
-    """Readies the block's features for a step, and notes them for update_touched."""
+cdef void catch_up_rows(const Parameters *parameters, Lazy *lazy, const Settings *settings,
+                        const fs_sparse *x, fs_selection rows, double rate,
+                        Py_ssize_t step) noexcept nogil:
+    """Readies the rows' features for a step, and notes them for update_touched."""
     cdef Py_ssize_t i, row, entry, feature
-    for i in range(block.rows.count):
-        row = fs_selected(&block.rows, i)
-        for entry in range(block.sparse.starts[row], block.sparse.starts[row + 1]):
-            feature = block.sparse.columns[entry]
+    for i in range(rows.count):
+        row = fs_selected(&rows, i)
+        for entry in range(x.starts[row], x.starts[row + 1]):
+            feature = x.columns[entry]
             if lazy.current_at[feature] < step:
                 catch_up(parameters, lazy, settings, feature, rate, step)
             if lazy.current_at[feature] <= step:
