@@ -140,7 +140,6 @@ class Training:
             batch_size=self.batches.size,
             optimizer=model.optimizer,
             momentum=model.momentum,
-            loss=model.loss,
             widths=model._hidden_widths(),
             decay=max(layer[3].max() for layer in self.layers) if model.l2 else 0,
         )

@@ -62,9 +62,6 @@ def _curvature(rows: Rows, weights: Array | None, index: Array | None) -> tuple[
     return largest, float(squares.sum())
 
 
-GAIN = {"sgd": 8.0, "adam": 0.3, "deep_sgd": 2.0, "deep_adam": 0.06, "mse": 2.0}
-
-
 def automatic_rate(
     rows: Rows,
     weights: Array | None,
@@ -73,7 +70,6 @@ def automatic_rate(
     batch_size: int,
     optimizer: str,
     momentum: float,
-    loss: str,
     widths: list[int],
     decay: float,
 ) -> float:
@@ -83,10 +79,10 @@ def automatic_rate(
     # A batch sees the curvature of the whole, plus that of its own sampling noise.
     noise = (count - batch_size) / (batch_size * max(count - 1, 1))
     curvature = max(largest, 1.0) + trace * noise
-    prefix = "deep_" if widths else ""
     if optimizer == "adam":
-        return GAIN[prefix + "adam"] / curvature**0.5 / max([256, *widths]) ** 0.5 * 16
-    rate = GAIN[prefix + "sgd"] / curvature
-    if decay:
-        rate = min(rate, 1 / decay)
-    return rate * (GAIN["mse"] * (1 - momentum) if optimizer == "momentum" else 1)
+        # Each weight moves by about the rate, so a wider layer needs a smaller one.
+        gain = 0.02 * (256 / max(256, *widths)) ** 0.5 if widths else 0.05
+        return gain / curvature**0.5
+    # The loss curves far less than the features do, except for a brief start.
+    rate = min((3 if widths else 8) / curvature, 1 / decay if decay else np.inf)
+    return rate * (1 - momentum) if optimizer == "momentum" else rate
