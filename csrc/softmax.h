@@ -94,8 +94,12 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
             }
             run += load(runs + at);
             if (stop == classes || stop % RUN == 0) {
-                store(rests + at, load(rests + at) + (stop == classes ? run + tied : run));
-                run = splat(0);
+                /* Ties are counted only within a run, and what the total rounds off is kept. */
+                const vec counted = stop == classes ? tied : larger(tied, splat(0));
+                const vec before = load(rests + at), added = run + counted, after = before + added;
+                store(rests + at, after);
+                run = added - (after - before);
+                tied -= counted;
             }
             store(runs + at, run);
             store(ties + at, tied);
@@ -133,20 +137,21 @@ INLINE real top_of_row(const real *row, ptrdiff_t classes) {
 /* Also writes the terms to `terms`, if given, and fetches the row at `next`. */
 INLINE real rest_of_row(const real *row, ptrdiff_t classes, real top, real *terms,
                         const char *next) {
-    vec rest = {0}, ties = {-1};
+    /* Summed apart: a tie would swallow a tiny rest before the -1 cancels it. */
+    double rest = 0, ties = -1;
     for (ptrdiff_t start = 0; start < classes; start += RUN) {
-        vec run = {0};
+        vec run = {0}, tied = {0};
         EACH_VECTOR(at, n, smaller(RUN, classes - start), {
             __builtin_prefetch(next + (start + at) * REAL_BYTES, 0, 2);
-            vec term = add_term(load_scores(row + start + at, n), splat(top), &run, &ties);
+            vec term = add_term(load_scores(row + start + at, n), splat(top), &run, &tied);
             if (terms) store_part(terms + start + at, term, n);
         });
-        rest += run;
+        vec both[2] = {run, tied};
+        const vec sums = sum_each(both, 2);
+        rest += sums[0];
+        ties += sums[1];
     }
-    /* Summed apart: the -1 and a tie may lie in different lanes, and would swallow a tiny rest. */
-    vec both[2] = {rest, ties};
-    vec sums = sum_each(both, 2);
-    return sums[0] + sums[1];
+    return (real)(rest + ties);
 }
 
 static void along_rows(const request *job, fs_matrix scores, fs_matrix out) {
