@@ -14,7 +14,8 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a two-dimensional array, or a SciPy CSR matrix
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_SCAN_ELEMENTS = 1 << 20
+_SCAN_ELEMENTS = 1 << 18
+_MOST_SPARSE_FEATURES = 2**31 - 1
 # Rounded or half-precision probabilities miss a sum of 1 by up to about this much.
 _PROBABILITY_SLACK = 0.02
 
@@ -32,8 +33,9 @@ def real_array(values: Any, name: str) -> Array:
             return array
         if array.dtype.kind in "biufO":
             return array.astype(FLOAT64 if array.dtype.kind == "O" else compute_dtype(array.dtype))
-    except ValueError as error:
-        raise ValueError(f"{name} must hold only numbers: {error}") from error
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must hold only numbers: {error}") from error
     raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
 
 
@@ -47,6 +49,8 @@ def as_csr(X: Any) -> Matrix:
 
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         raise ValueError(f"X must be a matrix of real numbers; got {X.ndim} axes of {X.dtype}.")
+    if X.shape[1] > _MOST_SPARSE_FEATURES:
+        raise ValueError(f"X has {X.shape[1]:,} features; the limit is {_MOST_SPARSE_FEATURES:,}.")
     if X.format in ("csr", "csc", "bsr"):
         shape = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
         major, minor = shape[::-1] if X.format == "csc" else shape

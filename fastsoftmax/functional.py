@@ -64,7 +64,10 @@ def _axes(axis: Axis, dimensions: int) -> tuple[int, ...]:
     for one in axes:
         if not -dimensions <= one < dimensions:
             raise np.exceptions.AxisError(one, dimensions)
-    return tuple(one % dimensions for one in axes)
+    wrapped = tuple(one % dimensions for one in axes)
+    if len(set(wrapped)) < len(wrapped):
+        raise ValueError(f"axis={axis} has a repeated axis.")
+    return wrapped
 
 
 def _check_out(out: Any, shape: tuple[int, ...]) -> None:
@@ -167,6 +170,8 @@ def loss_and_gradient(
         raise ValueError(f"y must have shape (rows,) or (rows, {classes}); got {y.shape}.")
     require_length(y, X.shape[0], "y")
     weights = row_weights(sample_weight, len(y))
+    if weights is not None:
+        weights = weights / weights.max()  # into the range of float32
     y = probability_rows(y) if y.ndim == 2 else _class_numbers(y, classes)
 
     dtype = FLOAT32 if compute_dtype(X.dtype) == compute_dtype(coef.dtype) == FLOAT32 else FLOAT64
@@ -177,6 +182,9 @@ def loss_and_gradient(
         value, gradient = passes.gradient(
             stacked.T, 1 / (len(y) if weights is None else weights.sum())
         )
-    if not np.isfinite(value + gradient.sum()):
+    if not (np.isfinite(value) and np.isfinite(gradient).all()):
         require_finite(X, "X")
+        require_finite(coef, "coef")
+        # An intercept of -inf is a way to rule a class out.
+        require_finite(np.maximum(intercept, 0), "intercept")
     return value, gradient[:-1].T.astype(dtype), gradient[-1].astype(dtype)

@@ -55,9 +55,8 @@ cdef inline floating shortfall(floating p, const floating *summary,
 
 
 cdef double cross_entropy(const Truth *truth, fs_selection rows, Scoring room,
-                          floating scale) noexcept nogil:
+                          floating *summary, double scale) noexcept nogil:
     cdef floating *row_weights = <floating *>room.row_weights
-    cdef floating *summary = <floating *>room.summary
     cdef floating *z
     cdef floating *p
     cdef const double *y
@@ -105,8 +104,7 @@ cdef inline void contract_jacobian(floating *p, Py_ssize_t step, Py_ssize_t clas
 
 
 cdef double squared_error(const Truth *truth, fs_selection rows, Scoring room,
-                          floating scale) noexcept nogil:
-    cdef floating *summary = <floating *>room.summary
+                          floating *summary, double scale) noexcept nogil:
     cdef floating *p
     cdef const double *y
     cdef Py_ssize_t n = rows.count, step = room.scores.col_step // sizeof(floating)
@@ -145,10 +143,10 @@ cdef double squared_error(const Truth *truth, fs_selection rows, Scoring room,
 
 
 cdef inline double either_loss(const Truth *truth, fs_selection rows, Scoring room,
-                               floating scale) noexcept nogil:
+                               floating *summary, double scale) noexcept nogil:
     if truth.mse:
-        return squared_error(truth, rows, room, scale)
-    return cross_entropy(truth, rows, room, scale)
+        return squared_error(truth, rows, room, summary, scale)
+    return cross_entropy(truth, rows, room, summary, scale)
 
 
 cdef double loss_and_residual(const Truth *truth, fs_selection rows, const Scoring *room,
@@ -159,5 +157,5 @@ cdef double loss_and_residual(const Truth *truth, fs_selection rows, const Scori
     used.scores = some_rows(room.scores, 0, rows.count)
     used.residual = some_rows(room.residual, 0, rows.count)
     if used.scores.type == FS_FLOAT32:
-        return either_loss[float](truth, rows, used, <float>scale)
-    return either_loss[double](truth, rows, used, scale)
+        return either_loss(truth, rows, used, <float *>used.summary, scale)
+    return either_loss(truth, rows, used, <double *>used.summary, scale)
