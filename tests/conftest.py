@@ -1,5 +1,7 @@
 import pytest
+from estimators import ESTIMATORS
 from hypothesis import HealthCheck, settings
+from sklearn.base import clone
 
 from fastsoftmax._kernels import runtime
 
@@ -21,3 +23,9 @@ def isa(request):
     runtime.use_isa(request.param)
     yield request.param
     runtime.use_isa(before)
+
+
+@pytest.fixture
+def model(request):
+    """See `estimators.each_estimator`."""
+    return clone(ESTIMATORS[request.param])

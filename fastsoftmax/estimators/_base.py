@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from .._arrays import Array, real_array
+from .._kernels.runtime import is_readable
 from .._kernels.threads import serial_blas, thread_count
 from ._forward import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Layers, run_layers
 from ._validation import checked_features
@@ -40,21 +41,27 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
 
     def _layers(self) -> Layers:
         coef, intercept = self.coef_, self.intercept_
-        if type(coef) is not np.ndarray or type(intercept) is not np.ndarray:
+        are_arrays = type(coef) is type(intercept) is np.ndarray
+        if not (are_arrays and is_readable(coef) and is_readable(intercept)):
             coef, intercept = real_array(coef, "coef_"), real_array(intercept, "intercept_")
-        if coef.ndim != 2 or coef.shape[1] != self.n_features_in_:
+        if coef.ndim != 2 or intercept.ndim != 1 or coef.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"coef_ has shape {coef.shape}, but the model has {self.n_features_in_} features."
+                f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}, but they need "
+                f"(classes, {self.n_features_in_}) and (classes,)."
             )
         return [coef.T], [intercept]
 
-    def _predict(self, X: Any, output: int) -> Array:
+    def _fitted_layers(self) -> Layers:
         if "classes_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
         layers = self._layers()
         outputs, classes = layers[0][-1].shape[-1], len(self.classes_)
         if outputs != classes and (outputs, classes) != (1, 2):
             raise ValueError(f"The coefficients (coef_) score {outputs} classes, not {classes}.")
+        return layers
+
+    def _predict(self, X: Any, output: int) -> Array:
+        layers = self._fitted_layers()
         return run_layers(checked_features(self, X, reset=False), layers, output, self.n_threads)
 
     def predict(self, X: Any) -> Array:

@@ -31,6 +31,9 @@ def run_layers(
         if dtype == FLOAT32:
             widened = [first.astype(FLOAT64), *layers[0][1:]], intercepts
             return run_layers(given, widened, output, n_threads, index)
+        if output == BEST_CLASS:
+            # The best class would hide a score of NaN.
+            return run_layers(given, layers, PROBABILITIES, n_threads, index).argmax(axis=1)
         if np.isnan(result).any():
             raise ValueError("X has values so large that the model's scores overflow.")
     return result

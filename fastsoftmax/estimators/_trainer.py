@@ -1,7 +1,7 @@
 """The scikit-learn face of mini-batch training, shared by the linear model and the network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -13,6 +13,7 @@ from .._kernels.loss import LOSSES
 from .._kernels.trainer import OPTIMIZERS
 from ..solvers.schedule import SCHEDULES
 from ._base import SoftmaxClassifier, fitting
+from ._forward import SCORES, run_layers
 from ._stopping import Validation, hold_out
 from ._training import Training
 from ._validation import Labels, checked_features, checked_labels, with_class_weight
@@ -71,7 +72,7 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
         seed = self.random_state
         if isinstance(seed, np.random.Generator):
             seed = seed.integers(2**31)
-        elif not isinstance(seed, (int, np.integer)):
+        elif seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)
         check_number("random_state", seed, 0, whole=True)
         self._seed = int(seed)
@@ -99,7 +100,7 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
             labels = with_class_weight(labels, self.class_weight)
             rng = self._start(labels.classes)
             index, validation = labels.weighted_rows(), None
-            if X_val is not None or y_val is not None:
+            if X_val is not None or y_val is not None or sample_weight_val is not None:
                 validation = self._own_validation(X_val, y_val, sample_weight_val)
             elif self.early_stopping:
                 index, held = hold_out(labels, self.validation_fraction, rng)
@@ -127,6 +128,9 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
             labels = self._partial_labels(X, y, classes, sample_weight)
             if is_first:
                 self._start(labels.classes)
+            else:
+                # Predicting a row checks coefficients that the user may have replaced.
+                run_layers(X, self._fitted_layers(), SCORES, 1, np.zeros(1, np.intp))
             self.history_ = {key: list(values) for key, values in self.history_.items()}
             rng = np.random.default_rng([self._seed, self.n_steps_])
             training = Training(self, X, labels, labels.weighted_rows(), rng)
@@ -141,7 +145,10 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
     def _partial_labels(self, X: Matrix, y: Any, classes: Any, sample_weight: Any) -> Labels:
         known = getattr(self, "classes_", None)
         if classes is not None:
-            classes = np.unique(classes)
+            given, classes = np.asarray(classes), np.unique(classes)
+            is_unnamed_soft = np.shape(y)[1:] > (1,) and not hasattr(y, "columns")
+            if is_unnamed_soft and not np.array_equal(given, classes):
+                raise ValueError("classes must be sorted, in the order of y's probabilities.")
             if known is not None and not np.array_equal(classes, known):
                 raise ValueError(f"classes={classes} is not the same as on the last call: {known}.")
         elif known is None and np.shape(y)[1:] in ((), (1,)):
@@ -152,16 +159,19 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
     def _own_validation(self, X: Any, y: Any, sample_weight: Any) -> Validation:
         if X is None or y is None:
             raise ValueError("X_val and y_val must be passed together.")
-        X = checked_features(self, X, reset=False)
+        try:
+            X = checked_features(self, X, reset=False)
+        except ValueError as error:
+            raise ValueError(f"In X_val: {error}") from error
         require_finite(X, "X_val")
         labels = checked_labels(y, X.shape[0], sample_weight, self.classes_, "_val")
         return Validation(X, labels, None)
 
     def _length(self, batches: int) -> int:
         if self.max_steps is not None:
-            return self.max_steps
+            return int(self.max_steps)
         if self.epochs is not None:
-            return self.epochs * batches
+            return int(self.epochs) * batches
         return max(_FEWEST_EPOCHS, -(-self._FEWEST_STEPS // batches)) * batches
 
     def _schedule(self, falling: str) -> str:
@@ -196,5 +206,8 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
         check_number("n_iter_no_change", self.n_iter_no_change, 1, whole=True)
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"callback must be a function or None; got {self.callback!r}.")
-        for step in () if self.callback_steps is None else self.callback_steps:
+        steps = () if self.callback_steps is None else self.callback_steps
+        if not isinstance(steps, Collection):
+            raise ValueError(f"callback_steps must be a list of steps or None; got {steps!r}.")
+        for step in steps:
             check_number("each of callback_steps", step, 0, whole=True)

@@ -42,7 +42,7 @@ class Training:
     ) -> None:
         self.model, self.X, self.is_automatic = model, X, model.learning_rate == "auto"
         count = X.shape[0] if index is None else len(index)
-        size = min(model.batch_size or count, count)
+        size = min(int(model.batch_size or count), count)
         shuffles = model.shuffle and size < count
         mapped = X.shape[1] * X.itemsize if _is_mapped(X) else 0
         self.batches = Batches(index, count, size, rng if shuffles else None, mapped)
@@ -63,7 +63,10 @@ class Training:
         )
         # Where more rows change the units, weights keep their values in them. In the user's
         # units, a column that first seemed tiny would keep a huge coefficient.
-        weights = self._current_weights(old_units) if model.n_steps_ else self._first_weights(rng)
+        if model.n_steps_:
+            weights = self._current_weights(old_units or self.units)
+        else:
+            weights = self._first_weights(rng)
         self.layers = [self._layer(level, matrix) for level, matrix in enumerate(weights)]
         self.rate = self._rate(rows, labels.weights)
         self.work_per_row = 100 + sum(3 * matrix.size for matrix in weights[1:])
@@ -183,7 +186,7 @@ class Training:
         model.learning_rate_ = self.rate
         pauses = None
         if model.callback is not None and model.callback_steps is not None:
-            pauses = {step - earlier for step in model.callback_steps}
+            pauses = {int(step) - earlier for step in model.callback_steps}
             if earlier == 0 and 0 in pauses:
                 self._publish()
                 total = 0 if model.callback(model) else total

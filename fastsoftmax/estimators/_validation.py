@@ -122,6 +122,9 @@ def checked_labels(
             labels = column_or_1d(labels, warn=True)
         require_length(labels, rows, name)
         found, encoded = _distinct(labels, name)
+        if labels.dtype.kind == "U" and "nan" in found:
+            # NumPy spells out a NaN in a list of strings, so look at the list itself.
+            _distinct(np.array(y, object).ravel(), name)
         if classes is not None:
             position = {label: number for number, label in enumerate(classes.tolist())}
             encoded = np.array([position.get(one, -1) for one in found.tolist()], np.int32)[encoded]

@@ -50,7 +50,8 @@ class SoftmaxMLP(MiniBatchClassifier):
         self.coefs_, self.intercepts_ = weights, intercepts
 
     def _layers(self) -> Layers:
-        return (
-            [real_array(weights, "coefs_") for weights in self.coefs_],
-            [real_array(intercept, "intercepts_") for intercept in self.intercepts_],
-        )
+        weights = [real_array(matrix, "coefs_") for matrix in self.coefs_]
+        intercepts = [real_array(vector, "intercepts_") for vector in self.intercepts_]
+        if {one.ndim for one in weights} != {2} or {one.ndim for one in intercepts} != {1}:
+            raise ValueError("coefs_ must be a list of matrices, and intercepts_ one of vectors.")
+        return weights, intercepts

@@ -1,0 +1,184 @@
+"""Threads, forks, signals and memory."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import reference
+from estimators import ESTIMATORS, each_estimator, fitted_scores
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import fastsoftmax as fs
+from fastsoftmax._kernels import threads
+
+# Large enough for the threads to share the work.
+X, y = reference.blobs(300, 400, 6)
+X = X.astype(np.float32)
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def run_python(code, **variables):
+    command, root = [sys.executable, "-c", code], Path(fs.__file__).parents[1]
+    return subprocess.run(
+        command, cwd=root, env=os.environ | variables, capture_output=True, text=True, timeout=60
+    )
+
+
+def in_fork(function, *arguments):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply_async(function, arguments).get(timeout=60)
+
+
+def test_softmax_needs_neither_scipy_nor_scikit_learn():
+    code = "import sys, fastsoftmax as fs; fs.softmax([1, 2]); print(*sys.modules)"
+    loaded = set(run_python(code).stdout.split())
+    assert "fastsoftmax.functional" in loaded
+    assert not loaded & {"scipy", "sklearn"}
+
+
+def test_the_environment_chooses_the_instruction_set(isa):
+    code = "import fastsoftmax as fs; print(fs.runtime_info()['isa'])"
+    assert run_python(code, FASTSOFTMAX_ISA=isa.upper()).stdout.strip() == isa
+
+
+def test_an_unknown_instruction_set_is_refused():
+    code = "import fastsoftmax as fs; fs.runtime_info()"
+    assert "FASTSOFTMAX_ISA is 'mmx'" in run_python(code, FASTSOFTMAX_ISA="mmx").stderr
+
+
+def test_default_threads_follow_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert fs.runtime_info()["threads"] == 1
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "max 100000\n"}, np.inf),
+        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, np.inf),
+    ],
+)
+def test_container_quota(tmp_path, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert threads._quota(tmp_path) == cores
+
+
+@each_estimator()
+def test_python_threads_that_crowd_the_machine_get_the_same_bits(model):
+    model.set_params(n_threads=3)
+    expected = model.fit(X, y).decision_function(X)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(6) as pool:
+        before = blas_threads()
+        fits = [pool.submit(fitted_scores, model, X, y) for _ in range(4)]
+        predictions = [pool.submit(model.decision_function, X) for _ in range(12)]
+        for job in fits + predictions:
+            assert_array_equal(job.result(), expected)
+        assert blas_threads() == before
+
+
+def test_joblib_processes_get_the_same_bits():
+    models = [clone(model).set_params(n_threads=2) for model in ESTIMATORS.values()]
+    # Every array reaches the workers as a read-only memory map.
+    parallel = joblib.Parallel(2, max_nbytes=0, timeout=120)
+    fitted = parallel(joblib.delayed(model.fit)(X, y) for model in models)
+    for theirs, model in zip(fitted, models, strict=True):
+        assert_array_equal(theirs.decision_function(X), fitted_scores(model, X, y))
+
+
+@each_estimator()
+def test_fit_then_fork_then_fit(model):
+    expected = fitted_scores(model.set_params(n_threads=2), X, y)
+    assert_array_equal(in_fork(fitted_scores, model, X, y), expected)
+
+
+def test_fork_while_another_thread_fits():
+    model = fs.SoftmaxSGD(max_steps=50, n_threads=2, random_state=0)
+    expected, started, done = fitted_scores(model, X, y), threading.Event(), threading.Event()
+    endless = clone(model).set_params(
+        max_steps=10**9, callback=lambda _: started.set() or done.is_set()
+    )
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before, job = blas_threads(), pool.submit(endless.fit, X, y)
+        try:
+            assert started.wait(60)
+            assert_array_equal(in_fork(fitted_scores, model, X, y), expected)
+            assert in_fork(blas_threads) == before
+        finally:
+            done.set()
+        job.result()
+
+
+@pytest.mark.parametrize("model", ["sgd", "mlp"], indirect=True)
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_ctrl_c_ends_a_long_fit(model, batch_size):
+    expected, before, sent = fitted_scores(model, X, y), blas_threads(), []
+
+    def interrupt():
+        sent.append(time.process_time())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    endless = clone(model).set_params(max_steps=10**12, batch_size=batch_size, n_threads=1)
+    # A shell starts background jobs with this signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.1, interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless.fit(X, y)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    # Processor time, which a busy machine does not stretch.
+    assert time.process_time() - sent[0] < 1
+    assert blas_threads() == before
+    assert_array_equal(fitted_scores(endless.set_params(**model.get_params()), X, y), expected)
+
+
+def native_threads():
+    return len(os.listdir("/proc/self/task")) if sys.platform == "linux" else 0
+
+
+def test_a_thousand_fits_leak_nothing():
+    models = [clone(model).set_params(n_threads=2) for model in ESTIMATORS.values()]
+    for model in models:
+        model.set_params(**{"max_steps": 2} if hasattr(model, "max_steps") else {})
+    rows, labels = X[:24, :3], np.arange(24) % 3
+
+    def memory_after(fits):
+        for number in range(fits):
+            models[number % len(models)].fit(rows, labels).predict(rows)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    with threadpool_limits(2, "blas"):
+        memory_after(len(models))
+        counts = blas_threads(), native_threads(), sys.getrefcount(rows)
+        # The kernels take their memory from Python's allocator, so this sees it.
+        tracemalloc.start()
+        try:
+            settled, final = memory_after(200), memory_after(800)
+        finally:
+            tracemalloc.stop()
+        assert final - settled < 800 * 64
+        assert blas_threads() == counts[0]
+        assert native_threads() <= counts[1]
+        assert sys.getrefcount(rows) == counts[2]
