@@ -134,9 +134,10 @@ def warm_up(call):
 def best_seconds(call):
     pause()
     result, seconds, rounds, calls = warm_up(call)
-    if rounds > 1:
-        seconds = min(timeit.repeat(call, repeat=rounds, number=calls)) / calls
-    return result, seconds
+    # The warm-up was the first round.
+    return result, min(
+        [seconds * calls, *timeit.repeat(call, repeat=rounds - 1, number=calls)]
+    ) / calls
 
 
 @dataclass

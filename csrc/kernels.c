@@ -1,4 +1,5 @@
 /* One table of kernels, named FS_TABLE, for floats of FS_BITS and the compiler's target. */
+#include "scan.h"
 #include "softmax.h"
 #include "sparse.h"
 #include "sweeps.h"
@@ -17,6 +18,7 @@ const fs_kernels FS_TABLE = {
     .dot = dot,
     .axpy = axpy,
     .all_finite = all_finite,
+    .not_below = not_below,
     .add_up = add_up,
     .moments = moments,
     .update = update,

@@ -18,6 +18,10 @@ typedef struct {
     fs_type type;
 } fs_matrix;
 
+typedef struct {
+    int32_t row, col;
+} fs_place;
+
 /* Compressed sparse rows: row i owns the entries from starts[i] to starts[i + 1]. */
 typedef struct {
     const void *values;
@@ -102,6 +106,8 @@ typedef struct {
     double (*dot)(const void *x, const void *y, ptrdiff_t count);
     void (*axpy)(double alpha, const void *x, void *y, ptrdiff_t count);
     int (*all_finite)(const fs_matrix *x);
+    /* Lists and counts the entries that are not below their column's limit, NaN among them. */
+    ptrdiff_t (*not_below)(const fs_matrix *x, const void *limits, fs_place *found);
     /* out = the sum of `count` matrices that lie `gap` bytes apart, through ReLU if asked. */
     void (*add_up)(const fs_matrix *first, ptrdiff_t gap, int count, int relu,
                    const fs_matrix *out);

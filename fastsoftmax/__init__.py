@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs no SciPy or scikit-learn.
 _HOMES = {
+    "LocalRegressionClassifier": "estimators.local",
     "SoftmaxMLP": "estimators.mlp",
     "SoftmaxSGD": "estimators.sgd",
     "load": "io.model_file",
@@ -24,6 +25,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from ._kernels.runtime import runtime_info as runtime_info
+    from .estimators.local import LocalRegressionClassifier as LocalRegressionClassifier
     from .estimators.mlp import SoftmaxMLP as SoftmaxMLP
     from .estimators.sgd import SoftmaxSGD as SoftmaxSGD
     from .functional import log_softmax as log_softmax

@@ -12,6 +12,9 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t rows, cols, row_step, col_step
         fs_type type
 
+    ctypedef struct fs_place:
+        int32_t row, col
+
     ctypedef struct fs_sparse:
         const void *values
         const int32_t *columns
@@ -65,6 +68,8 @@ cdef extern from "kernels.h" nogil:
         double (*dot)(const void *x, const void *y, Py_ssize_t count) noexcept nogil
         void (*axpy)(double alpha, const void *x, void *y, Py_ssize_t count) noexcept nogil
         int (*all_finite)(const fs_matrix *x) noexcept nogil
+        Py_ssize_t (*not_below)(const fs_matrix *x, const void *limits,
+                                fs_place *found) noexcept nogil
         void (*add_up)(const fs_matrix *first, Py_ssize_t gap, int count, int relu,
                        const fs_matrix *out) noexcept nogil
         void (*moments)(const fs_matrix *x, const void *weights,

@@ -1,0 +1,156 @@
+"""Classification by least squares on each class's nearest rows."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from .._arrays import (
+    Array,
+    Matrix,
+    check_choice,
+    check_number,
+    is_sparse,
+    real_array,
+    require_finite,
+)
+from .._kernels.threads import serial_blas
+from ..solvers.local import NearestRows, WholeClasses
+from ._base import fitting
+from ._validation import checked_features, checked_labels
+
+_ALPHA = 0.5
+_MOST_NEIGHBORS = 1000
+_MOST_SPARSE_CELLS = 1 << 28
+_SPARSE_BLOCK_CELLS = 1 << 22
+
+
+class LocalRegressionClassifier(ClassifierMixin, BaseEstimator):
+    """Writes a query as a least-squares combination of its nearest rows of each class, and picks
+    the class with the smallest residual.
+
+    Parameters
+    ----------
+    n_neighbors : int or None
+        Rows of each class, by Euclidean distance; a smaller class gives all that it has. None
+        takes whole classes, which suits only classes with fewer rows than features.
+    alpha : "auto" or float
+        The ridge on the combination, as a multiple of the mean diagonal of the rows' Gram matrix.
+        "auto" is 0.5, or 0 for whole classes.
+    center : "auto" or bool
+        Measure the rows and the query from the rows' mean. "auto" does, except for whole classes.
+        `center=False, alpha=0` is the plain form.
+    n_threads : int or None
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | None = 12,
+        *,
+        alpha: float | str = "auto",
+        center: bool | str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.alpha = alpha
+        self.center = center
+        self.n_threads = n_threads
+
+    def _form(self) -> tuple[float, bool]:
+        """The ridge and the centring."""
+        local = self.n_neighbors is not None
+        if local:
+            check_number("n_neighbors", self.n_neighbors, 1, whole=True)
+        alpha = (
+            _ALPHA * local if isinstance(self.alpha, str) and self.alpha == "auto" else self.alpha
+        )
+        check_number("alpha", alpha, 0, 1e12, ends="[]")
+        check_choice("center", self.center, ("auto", True, False))
+        return float(alpha), local if self.center == "auto" else bool(self.center)
+
+    def fit(self, X: Any, y: Any) -> "LocalRegressionClassifier":
+        """Keep a copy of the rows. Rows of probabilities in y count for their likeliest class."""
+        with fitting(self):
+            alpha, center = self._form()
+            X = checked_features(self, X, reset=True)
+            labels = checked_labels(y, X.shape[0])
+            y = labels.hard()
+            counts = np.bincount(y, minlength=len(labels.classes))
+            if not counts.all():
+                raise ValueError(f"No row of y has {labels.classes[counts.argmin()]} as its class.")
+            if is_sparse(X) and X.shape[0] * X.shape[1] > _MOST_SPARSE_CELLS:
+                raise ValueError(
+                    f"{type(self).__name__} keeps its rows dense, and a sparse X of shape "
+                    f"{X.shape} is past the limit of {_MOST_SPARSE_CELLS:,} cells. Reduce its "
+                    "features first, as with TruncatedSVD, or use SoftmaxRegression."
+                )
+            X = _dense(X)
+            solver: NearestRows | WholeClasses
+            if self.n_neighbors is None:
+                solver = WholeClasses.fit(X, y, alpha, center)
+                spanned = np.diff(solver.starts).max()
+            elif min(self.n_neighbors, counts.max()) > _MOST_NEIGHBORS:
+                raise ValueError(
+                    f"n_neighbors is {self.n_neighbors}, past the limit of {_MOST_NEIGHBORS}. "
+                    "n_neighbors=None takes whole classes."
+                )
+            else:
+                solver = NearestRows.fit(X, y, self.n_neighbors, alpha, center, self.n_threads)
+                spanned = solver.n_neighbors - center
+            if alpha == 0 and spanned >= X.shape[1]:
+                warnings.warn(
+                    f"Without a ridge, the rows of a class can span all {X.shape[1]} features and "
+                    "fit every query exactly. Set alpha above 0, or take fewer n_neighbors.",
+                    stacklevel=2,
+                )
+            # Plain arrays and numbers, which the model file can hold.
+            self._state = vars(solver)
+            self.classes_ = labels.classes
+        return self
+
+    def _residual_blocks(self, X: Any) -> Iterator[Array]:
+        if "classes_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        X = checked_features(self, X, reset=False)
+        require_finite(X, "X")
+        solver = (WholeClasses if "bases" in self._state else NearestRows)(**self._state)
+        height = solver.block_height(self.n_threads)
+        if is_sparse(X):
+            height = min(height, max(1, _SPARSE_BLOCK_CELLS // X.shape[1]))
+        for start in range(0, X.shape[0], height):
+            with serial_blas, np.errstate(over="ignore", invalid="ignore"):
+                block = solver.residuals(_dense(X[start : start + height]), self.n_threads)
+            if not np.isfinite(block).all():
+                row = start + np.isfinite(block).all(axis=1).argmin()
+                raise ValueError(f"X has values so large in row {row} that the residuals overflow.")
+            yield block
+
+    def residuals(self, X: Any) -> Array:
+        """Each row's residual for each class, ridge included, in the units of X."""
+        return np.concatenate(list(self._residual_blocks(X)))
+
+    def decision_function(self, X: Any) -> Array:
+        """The negated residuals. With two classes: the second's lead, as a vector."""
+        residuals = self.residuals(X)
+        return residuals[:, 0] - residuals[:, 1] if residuals.shape[1] == 2 else -residuals
+
+    def predict(self, X: Any) -> Array:
+        """The class with the smallest residual."""
+        best = np.concatenate([block.argmin(axis=1) for block in self._residual_blocks(X)])
+        return self.classes_.take(best)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _dense(X: Matrix) -> Array:
+    return real_array(X.toarray(), "X") if is_sparse(X) else X
