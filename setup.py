@@ -56,17 +56,18 @@ def extension_of(source: Path) -> Extension:
     )
 
 
-setup(
-    cmdclass={"build_ext": BuildWithKernels},
-    ext_modules=cythonize(
-        [extension_of(source) for source in sorted(Path("fastsoftmax/_kernels").glob("*.pyx"))],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
-)
+if __name__ == "__main__":
+    setup(
+        cmdclass={"build_ext": BuildWithKernels},
+        ext_modules=cythonize(
+            [extension_of(source) for source in sorted(Path("fastsoftmax/_kernels").glob("*.pyx"))],
+            build_dir="build/cython",
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        ),
+    )

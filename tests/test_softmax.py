@@ -68,7 +68,8 @@ def test_any_axes_and_strides(name, dtype, data, shape, has_out):
     assert found.dtype == dtype
     if has_out and found.ndim:
         out = data.draw(views(found.shape, dtype))
-        assert (found := getattr(fs, name)(x, axis, out=out)) is out
+        found = getattr(fs, name)(x, axis, out=out)
+        assert found is out
     assert_array_equal(x, before)
     assert_right(name, found, x, axis)
 
