@@ -84,6 +84,10 @@ typedef struct {
     void (*softmax)(const fs_matrix *scores, const fs_matrix *out, fs_output output,
                     const void *weights, void *summary);
 
+    /* Each row of out = (I - p 1') diag(a) (I - 1 p') u, the form of both losses' Hessians in the
+     * scores. All four matrices are contiguous along the same axis. */
+    void (*curve)(const fs_matrix *p, const fs_matrix *a, const fs_matrix *u, const fs_matrix *out);
+
     /* c = a b. Both need contiguous rows in c. `outer` needs them in b too; `dots` needs them
      * in a, and contiguous columns in b. `ahead` is optional. */
     void (*outer)(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
@@ -105,6 +109,7 @@ typedef struct {
     /* The rest take contiguous rows. */
     double (*dot)(const void *x, const void *y, ptrdiff_t count);
     void (*axpy)(double alpha, const void *x, void *y, ptrdiff_t count);
+    void (*scale)(double alpha, void *x, ptrdiff_t count);
     int (*all_finite)(const fs_matrix *x);
     /* Lists and counts the entries that are not below their column's limit, NaN among them. */
     ptrdiff_t (*not_below)(const fs_matrix *x, const void *limits, fs_place *found);

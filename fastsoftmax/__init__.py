@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "LocalRegressionClassifier": "estimators.local",
     "SoftmaxMLP": "estimators.mlp",
+    "SoftmaxRegression": "estimators.regression",
     "SoftmaxSGD": "estimators.sgd",
     "load": "io.model_file",
     "log_softmax": "functional",
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ._kernels.runtime import runtime_info as runtime_info
     from .estimators.local import LocalRegressionClassifier as LocalRegressionClassifier
     from .estimators.mlp import SoftmaxMLP as SoftmaxMLP
+    from .estimators.regression import SoftmaxRegression as SoftmaxRegression
     from .estimators.sgd import SoftmaxSGD as SoftmaxSGD
     from .functional import log_softmax as log_softmax
     from .functional import logsumexp as logsumexp

@@ -11,6 +11,7 @@ import fastsoftmax as fs
 ESTIMATORS = {
     "sgd": fs.SoftmaxSGD(max_steps=200, random_state=0),
     "textbook": fs.SoftmaxSGD(loss="mse", learning_rate=0.2, max_steps=200, random_state=0),
+    "regression": fs.SoftmaxRegression(),
     "mlp": fs.SoftmaxMLP((16,), max_steps=200, random_state=0),
 }
 

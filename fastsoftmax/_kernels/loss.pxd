@@ -17,6 +17,7 @@ cdef struct Scoring:
     fs_matrix scores, residual
     void *row_weights
     void *summary
+    float *doubts  # if given, receives each row's weighted share of the curvature, roughly
 
 
 cdef class Targets:

@@ -45,13 +45,18 @@ cdef Scoring new_scoring(Arena arena, Py_ssize_t rows, Py_ssize_t classes, fs_ty
     cdef bint by_class = weights_by_class and rows >= 8
     return Scoring(arena.padded(rows, classes, type, by_class),
                    arena.padded(rows, classes, type, by_class),
-                   arena.take(8 * rows), arena.take(8 * FS_SUMMARY_FIELDS * rows))
+                   arena.take(8 * rows), arena.take(8 * FS_SUMMARY_FIELDS * rows), NULL)
 
 
 cdef inline floating shortfall(floating p, const floating *summary,
                                Py_ssize_t rows) noexcept nogil:
     """p less the sum of its row, without cancellation when p is nearly all of it."""
     return (p - summary[FS_PEAK * rows]) - summary[FS_OTHERS * rows]
+
+
+cdef inline double error_doubt(double loss) noexcept nogil:
+    """A confidently wrong row has no curvature now, but will once the model has moved."""
+    return 0.1 * min(loss, 1.0)
 
 
 cdef double cross_entropy(const Truth *truth, fs_selection rows, Scoring room,
@@ -81,6 +86,8 @@ cdef double cross_entropy(const Truth *truth, fs_selection rows, Scoring room,
                 loss += y[k] * (top - z[k * step]) if y[k] != 0 and z[k * step] != top else 0
                 p[k * step] -= row_weights[i] * <floating>y[k]
         total += loss * truth.weights[row] if truth.weights else loss
+        if room.doubts:
+            room.doubts[i] = summary[FS_OTHERS * n + i] + row_weights[i] * error_doubt(loss)
     return total
 
 
@@ -139,6 +146,8 @@ cdef double squared_error(const Truth *truth, fs_selection rows, Scoring room,
                 p_dot_r += p[k * step] * r
             contract_jacobian(p, step, classes, y, p_dot_r, factor)
         total += weight * loss
+        if room.doubts:
+            room.doubts[i] = scale * weight * (summary[FS_OTHERS * n + i] + error_doubt(loss))
     return total
 
 

@@ -6,6 +6,7 @@ from .loss import Targets
 from .rows import Rows
 
 class LinearPass:
+    cycles: float
     def __init__(
         self,
         rows: Rows,
@@ -15,8 +16,13 @@ class LinearPass:
         index: NDArray[Any] | None = None,
         n_threads: int | None = None,
     ) -> None: ...
-    def gradient(self, weights: NDArray[Any], scale: float = 1.0) -> tuple[float, NDArray[Any]]: ...
+    def gradient(
+        self,
+        weights: NDArray[Any],
+        scale: float = 1.0,
+        doubts: NDArray[Any] | None = None,
+        norms: NDArray[Any] | None = None,
+    ) -> tuple[float, NDArray[Any]]: ...
     def losses_along(
         self, weights: NDArray[Any], direction: NDArray[Any], steps: NDArray[Any]
     ) -> NDArray[Any]: ...
-    def probabilities(self, weights: NDArray[Any], first: int, most: int) -> NDArray[Any]: ...

@@ -2,16 +2,17 @@
 
 cimport numpy as cnp
 
-from .csrc cimport FS_FLOAT32, FS_FLOAT64, FS_SOFTMAX, fs_ahead, fs_matrix, fs_selection, fs_type
-from .loss cimport Scoring, Targets, Truth, loss_and_residual, new_scoring
-from .matrix cimport (
-    address, as_stored, has_contiguous_rows, matrix, merge_rows, row_range, share_of, some_cols,
-    some_rows, within,
+from .csrc cimport (
+    FS_FLOAT32, FS_FLOAT64, FS_SOFTMAX, fs_ahead, fs_matrix, fs_selected, fs_selection, fs_type,
 )
-from .products cimport product_cycles, stores_by_class
+from .loss cimport Targets, loss_and_residual, new_scoring
+from .matrix cimport (
+    address, as_stored, has_contiguous_rows, matrix, merge_rows, real_size, row_range, share_of,
+    some_rows, transposed, within,
+)
+from .products cimport multiply, product_cycles, scaled, stores_by_class
 from .rows cimport (
-    Block, Rows, Source, accumulate_outer, block_height, block_scores, input_buffer,
-    read_and_score, upcoming,
+    Block, Rows, Source, accumulate_outer, block_height, block_scores, input_buffer, upcoming,
 )
 from .runtime cimport Arena, clear, copy, kernels, parts_for, run, vector, view
 
@@ -19,41 +20,12 @@ import numpy as np
 
 cnp.import_array()
 
+cdef object FLOAT32 = np.dtype(np.float32)
+
 cdef enum:
-    # float32 sums move to float64 after about this many rows.
-    FLOAT32_RUN = 4096
+    FLOAT32_RUN = 4096  # float32 sums move to float64 after about this many rows
+    LARGE_MODEL = 20_000  # weights that are worth copying on several threads
     MOST_STEPS = 16
-
-
-cdef struct Part:
-    fs_matrix buffer, slopes, gradient, total
-    double *wide_row
-    Scoring room
-    double *losses
-
-
-cdef struct Job:
-    const Source *source
-    const Truth *truth
-    fs_selection rows
-    fs_matrix weights, direction, out
-    Py_ssize_t height, step_count
-    const double *steps
-    double scale
-    Part *parts
-    int part_count
-
-
-cdef inline fs_matrix own_columns(const Job *job, fs_matrix scores,
-                                  Py_ssize_t count) noexcept nogil:
-    """The columns that have weights. With one fewer than classes, the first class scores 0."""
-    return some_cols(some_rows(scores, 0, count), scores.cols - job.weights.cols, job.weights.cols)
-
-
-cdef inline Block score(const Job *job, const Part *own, fs_selection rows,
-                        fs_selection later) noexcept nogil:
-    return read_and_score(job.source, rows, 0, job.source.cols, own.buffer, job.weights,
-                          own_columns(job, own.room.scores, rows.count), False, later)
 
 
 cdef void add_to(fs_matrix total, double factor, fs_matrix term, double *wide_row) noexcept nogil:
@@ -70,11 +42,26 @@ cdef void add_to(fs_matrix total, double factor, fs_matrix term, double *wide_ro
             kernels(FS_FLOAT64).axpy(factor, wide_row, address(total, i, 0), total.cols)
 
 
+cdef void square_norms(const Block *block, float *norms) noexcept nogil:
+    cdef fs_matrix dense = block.dense
+    cdef const char *values
+    cdef Py_ssize_t i, row, start
+    for i in range(block.rows.count):
+        norms[i] = kernels(dense.type).dot(address(dense, i, 0), address(dense, i, 0), dense.cols)
+        if block.sparse:
+            row = fs_selected(&block.rows, i)
+            start = block.sparse.starts[row]
+            values = <const char *>block.sparse.values + start * real_size(dense.type)
+            norms[i] += kernels(dense.type).dot(values, values,
+                                                block.sparse.starts[row + 1] - start)
+
+
 cdef void gradient_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef Part *own = &job.parts[part]
     cdef fs_selection mine = share_of(job.rows, part, parts), rows, later
-    cdef Py_ssize_t done = 0, pending = 0, features = job.source.cols
+    cdef Py_ssize_t done = 0, pending = 0, features = job.source.cols, position
+    cdef fs_matrix p, a
     cdef fs_ahead ahead
     cdef Block block
     own.losses[0] = 0
@@ -85,7 +72,16 @@ cdef void gradient_part(void *context, int part, int parts) noexcept nogil:
         done += rows.count
         later = within(mine, done, job.height)
         block = score(job, own, rows, share_of(later, 0, 2))
-        own.losses[0] += loss_and_residual(job.truth, rows, &own.room, 1)
+        position = rows.first - job.rows.first
+        if job.p.data:
+            p, a = some_rows(job.p, position, rows.count), some_rows(job.a, position, rows.count)
+            kernels(p.type).curve(&p, &a, &own.room.scores, &own.room.residual)
+        else:
+            own.room.doubts = job.doubts + position if job.doubts else NULL
+            own.losses[0] += loss_and_residual(job.truth, rows, &own.room, 1)
+            own.room.doubts = NULL
+        if job.norms:
+            square_norms(&block, job.norms + position)
         ahead = upcoming(job.source, share_of(later, 1, 2), 0, features)
         accumulate_outer(&block, own_columns(job, own.room.residual, rows.count), own.gradient,
                          job.scale, pending > 0, &ahead)
@@ -102,6 +98,11 @@ cdef void collect_part(void *context, int part, int parts) noexcept nogil:
     cdef int other
     for other in range(1, job.part_count):
         add_to(total, 1, some_rows(job.parts[other].total, own.first, own.count), NULL)
+    cdef fs_matrix centre = job.source.centre
+    cdef Py_ssize_t centred = max(0, min(own.count, centre.cols - own.first))
+    if centre.data:
+        multiply(some_rows(transposed(centre), own.first, centred), job.intercept_sums,
+                 some_rows(total, 0, centred), scaled(-1, 1), NULL)
     copy(total, some_rows(job.out, own.first, own.count))
 
 
@@ -126,20 +127,25 @@ cdef void line_part(void *context, int part, int parts) noexcept nogil:
             own.losses[i] += loss_and_residual(job.truth, rows, &own.room, 1)
 
 
-cdef void probability_part(void *context, int part, int parts) noexcept nogil:
-    cdef Job *job = <Job *>context
-    cdef Part *own = &job.parts[part]
-    cdef fs_selection mine = share_of(job.rows, part, parts), rows
-    cdef Py_ssize_t done = 0
-    cdef fs_matrix scores, result
-    while done < mine.count:
-        rows = within(mine, done, job.height)
-        done += rows.count
-        score(job, own, rows, within(mine, done, job.height))
-        scores = some_rows(own.room.scores, 0, rows.count)
-        result = some_rows(own.room.residual, 0, rows.count)
-        kernels(scores.type).softmax(&scores, &result, FS_SOFTMAX, NULL, NULL)
-        copy(result, some_rows(job.out, rows.first - job.rows.first, rows.count))
+cdef void probabilities_of(const Job *job, const Part *own, fs_selection rows, fs_selection later,
+                           fs_matrix out) noexcept nogil:
+    cdef fs_matrix scores = some_rows(own.room.scores, 0, rows.count)
+    score(job, own, rows, later)
+    kernels(scores.type).softmax(&scores, &out, FS_SOFTMAX, NULL, NULL)
+
+
+cdef void copy_part(void *context, int part, int parts) noexcept nogil:
+    cdef fs_matrix *pair = <fs_matrix *>context
+    cdef fs_selection own = share_of(row_range(0, pair[0].rows), part, parts)
+    copy(some_rows(pair[0], own.first, own.count), some_rows(pair[1], own.first, own.count))
+
+
+cdef double total_loss(const Job *job, Py_ssize_t step) noexcept:
+    cdef double total = 0
+    cdef int part
+    for part in range(job.part_count):
+        total += job.parts[part].losses[step]
+    return total
 
 
 cdef class LinearPass:
@@ -149,10 +155,6 @@ cdef class LinearPass:
     for each class or, with two classes, maybe only for the second.
     """
 
-    cdef Job job
-    cdef Arena arena
-    cdef object keep
-
     def __cinit__(self, Rows rows not None, Targets targets not None, Py_ssize_t outputs,
                   bint intercept, index=None, n_threads=None):
         cdef Job *job = &self.job
@@ -161,19 +163,22 @@ cdef class LinearPass:
         cdef fs_type type = source.type
         if targets.truth.rows != source.rows or not 0 < outputs <= classes <= outputs + 1:
             raise ValueError("The rows, targets and outputs do not fit each other.")
-        self.keep, self.arena = (rows, targets, index), Arena.__new__(Arena)
+        if source.centre.data and not intercept:
+            raise ValueError("Only a model with an intercept can centre its rows.")
+        self.rows, self.keep, self.arena = rows, (targets, index), Arena.__new__(Arena)
         job.source, job.truth, job.rows = source, &targets.truth, rows.select(index)
         job.height = max(1, min(block_height(source, classes), job.rows.count))
 
         cdef bint by_class = not source.is_sparse and stores_by_class(inputs, outputs, type)
-        cdef double terms = 2 * source.row_entries * outputs * (4 if source.is_sparse else 1)
-        cdef double cycles = job.rows.count * (
-            product_cycles(terms, type) + source.row_entries / 2 + 2 * classes + 10)
+        cdef double entries = source.row_entries + 1
+        self.cycles = job.rows.count * (product_cycles(2 * entries * outputs, type)
+                                        + entries * real_size(type) / 8 + 2 * classes + 10)
+        if source.is_sparse:
+            self.cycles = 4 * self.cycles + 2.0 * inputs * outputs
         # Each thread sums a gradient of its own, which a few rows would not repay.
-        job.part_count = min(parts_for(cycles, n_threads),
-                             1 + <int>min(job.rows.count * source.row_entries / inputs / 4, 1e3))
+        job.part_count = min(parts_for(self.cycles, n_threads),
+                             1 + <int>min(job.rows.count * entries / inputs / 4, 1e3))
         self.arena.is_shared = job.part_count > 1
-        job.weights = self.new_weights(inputs, outputs, type, by_class)
         job.parts = <Part *>self.arena.take(job.part_count * sizeof(Part))
         cdef Part *own
         cdef int part
@@ -182,20 +187,29 @@ cdef class LinearPass:
             own.buffer = input_buffer(self.arena, job.height,
                                       0 if source.is_sparse else source.cols, intercept, type)
             own.room = new_scoring(self.arena, job.height, classes, type, by_class)
-            own.slopes = self.arena.padded(job.height, classes, type,
-                                           not has_contiguous_rows(own.room.scores))
             own.losses = <double *>self.arena.take(8 * MOST_STEPS)
-            own.gradient = own.total = self.new_weights(inputs, outputs, type, by_class)
-            # A sparse column meets few rows, so its sum is short anyway.
-            if type == FS_FLOAT32 and job.rows.count * source.row_entries > FLOAT32_RUN * inputs:
-                own.total = self.new_weights(inputs, outputs, FS_FLOAT64, by_class)
-                own.wide_row = <double *>self.arena.take(8 * max(inputs, outputs))
+        self.lay_out_weights(inputs, outputs, by_class)
 
-    cdef fs_matrix new_weights(self, Py_ssize_t inputs, Py_ssize_t outputs, fs_type type,
-                               bint by_class) except *:
-        if self.job.source.is_sparse:
-            return self.arena.compact(inputs, outputs, type)
-        return self.arena.padded(inputs, outputs, type, by_class)
+    cdef void lay_out_weights(self, Py_ssize_t inputs, Py_ssize_t outputs, bint by_class) except *:
+        cdef Job *job = &self.job
+        cdef fs_type type = job.source.type
+        cdef Part *own
+        cdef int part
+        if job.source.is_sparse:
+            job.weights = self.arena.compact(inputs, outputs, type)
+            job.intercept_sums = self.arena.padded(1, outputs, type)
+        else:
+            job.weights = self.arena.padded(inputs, outputs, type, by_class)
+        for part in range(job.part_count):
+            own = &job.parts[part]
+            if job.source.is_sparse:
+                # A sparse column meets few rows, so its float32 sum is short.
+                own.gradient = own.total = self.arena.compact(inputs, outputs, type)
+                continue
+            own.gradient = own.total = self.arena.padded(inputs, outputs, type, by_class)
+            if type == FS_FLOAT32 and job.rows.count > 4 * FLOAT32_RUN * job.part_count:
+                own.total = self.arena.padded(inputs, outputs, FS_FLOAT64, by_class)
+                own.wide_row = <double *>self.arena.take(8 * max(inputs, outputs))
 
     cdef fs_matrix like_weights(self, array) except *:
         cdef fs_matrix given = view(array)
@@ -204,51 +218,64 @@ cdef class LinearPass:
                              f"{(self.job.weights.rows, self.job.weights.cols)}.")
         return given
 
-    cdef double total_loss(self, Py_ssize_t step) noexcept:
-        cdef double total = 0
-        cdef int part
-        for part in range(self.job.part_count):
-            total += self.job.parts[part].losses[step]
-        return total
+    cdef void load(self, fs_matrix given, fs_matrix own) noexcept nogil:
+        """Converts weights for the products. The intercepts make up for a sparse centre."""
+        cdef fs_matrix centre = self.job.source.centre
+        cdef fs_matrix pair[2]
+        pair[0], pair[1] = given, own
+        run(copy_part, pair, self.job.part_count if given.rows * given.cols > LARGE_MODEL else 1)
+        if centre.data:
+            multiply(centre, some_rows(own, 0, centre.cols), some_rows(own, centre.cols, 1),
+                     scaled(-1, 1), NULL)
 
-    def gradient(self, weights, double scale=1.0):
-        """`scale` times the weighted sum of the losses, and its float64 gradient."""
+    cdef void collect(self) noexcept nogil:
+        """Adds the threads' totals into `job.out`."""
+        cdef Job *job = &self.job
+        cdef int part
+        if job.source.centre.data:
+            clear(job.intercept_sums)
+            for part in range(job.part_count):
+                add_to(job.intercept_sums, 1, some_rows(job.parts[part].total, job.source.cols, 1),
+                       NULL)
+        run(collect_part, job, job.part_count if job.out.rows * job.out.cols > LARGE_MODEL else 1)
+
+    def gradient(self, weights, double scale=1.0, doubts=None, norms=None):
+        """`scale` times the weighted sum of the losses, and its float64 gradient.
+
+        Two optional float32 arrays receive each row's rough share of the curvature in the scores,
+        and its squared length.
+        """
+        cdef Job *job = &self.job
         cdef fs_matrix given = self.like_weights(weights)
         out = np.empty((given.rows, given.cols))
-        self.job.out, self.job.scale = view(out), scale
+        job.out, job.scale = view(out), scale
+        job.doubts = <float *>vector(doubts, FLOAT32, job.rows.count)
+        job.norms = <float *>vector(norms, FLOAT32, job.rows.count)
         with nogil:
-            copy(given, self.job.weights)
-            run(gradient_part, &self.job, self.job.part_count)
-            run(collect_part, &self.job,
-                self.job.part_count if given.rows * given.cols > 20_000 else 1)
-        return scale * self.total_loss(0), out
+            self.load(given, job.weights)
+            run(gradient_part, job, job.part_count)
+            self.collect()
+        return scale * total_loss(job, 0), out
 
     def losses_along(self, weights, direction, steps):
         """The weighted sum of the losses at weights + step * direction, for each rising step.
 
         X is read once: scores are linear in the step.
         """
+        cdef Job *job = &self.job
         cdef fs_matrix given = self.like_weights(weights), towards = self.like_weights(direction)
+        cdef fs_matrix scores = job.parts[0].room.scores
+        cdef int part
         if len(steps) > MOST_STEPS:
             raise ValueError("Too many steps for one pass.")
-        self.job.step_count = len(steps)
-        self.job.steps = <double *>vector(steps, np.float64, len(steps))
+        job.step_count, job.steps = len(steps), <double *>vector(steps, np.float64, len(steps))
+        for part in range(0 if job.parts[job.part_count - 1].slopes.data else job.part_count):
+            job.parts[part].slopes = self.arena.padded(scores.rows, scores.cols, scores.type,
+                                                       not has_contiguous_rows(scores))
         # Outside a gradient's pass, that memory is free.
-        self.job.direction = self.job.parts[0].gradient
+        job.direction = job.parts[0].gradient
         with nogil:
-            copy(given, self.job.weights)
-            copy(towards, self.job.direction)
-            run(line_part, &self.job, self.job.part_count)
-        return np.array([self.total_loss(step) for step in range(len(steps))])
-
-    def probabilities(self, weights, Py_ssize_t first, Py_ssize_t most):
-        """Class probabilities of up to `most` of the rows, from position `first` on."""
-        cdef fs_matrix given = self.like_weights(weights)
-        cdef Job job = self.job
-        job.rows = within(job.rows, max(first, 0), most)
-        out = np.empty((job.rows.count, job.truth.classes), self.keep[0].dtype)
-        job.out = view(out)
-        with nogil:
-            copy(given, job.weights)
-            run(probability_part, &job, job.part_count)
-        return out
+            self.load(given, job.weights)
+            self.load(towards, job.direction)
+            run(line_part, job, job.part_count)
+        return np.array([total_loss(job, step) for step in range(len(steps))])

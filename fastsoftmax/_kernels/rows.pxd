@@ -11,6 +11,7 @@ cdef struct Source:
     fs_type type        # what the kernels compute in
     const char *shift
     const char *scale
+    fs_matrix centre    # if any, the row to subtract from each sparse row
 
 
 cdef struct Block:
@@ -42,3 +43,4 @@ cdef Block read_and_score(const Source *source, fs_selection rows, Py_ssize_t fi
                           fs_matrix scores, bint relu, fs_selection later) noexcept nogil
 cdef void accumulate_outer(const Block *block, fs_matrix residual, fs_matrix total, double alpha,
                            double beta, const fs_ahead *ahead) noexcept nogil
+cdef void read_dense(const Source *source, fs_selection rows, fs_matrix out) noexcept nogil

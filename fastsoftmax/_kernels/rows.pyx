@@ -3,8 +3,10 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t
 
-from .csrc cimport fs_ahead, fs_finish, fs_matrix, fs_selection, fs_type
-from .matrix cimport absent, put, real_size, row_range, some_cols, some_rows, transposed
+from .csrc cimport fs_ahead, fs_finish, fs_matrix, fs_selected, fs_selection, fs_type
+from .matrix cimport (
+    absent, address, get, matrix, put, real_size, row_range, some_cols, some_rows, transposed,
+)
 from .products cimport multiply, scaled
 from .runtime cimport Arena, clear, kernels, real_type, vector, view
 
@@ -32,7 +34,8 @@ def check_compressed(starts, indices, Py_ssize_t major, Py_ssize_t minor, Py_ssi
 
 cdef class Rows:
     """X as the kernels see it, in `dtype`. A dense X is not copied: each block is converted as it
-    is read, to (X - shift) * scale. A CSR matrix takes neither."""
+    is read, to (X - shift) * scale. A CSR matrix has its values scaled at once, and leaves its
+    shift to the caller as `source.centre`."""
 
     def __cinit__(self, X, dtype, shift=None, scale=None):
         cdef Source *source = &self.source
@@ -41,14 +44,22 @@ cdef class Rows:
         source.rows, source.cols = X.shape
         source.is_sparse = not isinstance(X, np.ndarray)
         if source.is_sparse:
-            if X.format != "csr" or shift is not None or scale is not None:
-                raise ValueError("Sparse rows must be CSR, and take no shift or scale.")
+            if X.format != "csr":
+                raise ValueError("Sparse rows must be CSR.")
             if source.cols >= 2**31:
                 raise ValueError(f"X has {source.cols:,} features; the limit is 2**31 - 1.")
             check_compressed(X.indptr, X.indices, source.rows, source.cols, len(X.data))
             stored = X.indptr[source.rows]
+            values = X.data[:stored]
+            if scale is not None:
+                self.scale = scale
+                values = values * scale.take(X.indices[:stored])
+            if shift is not None:
+                self.shift = np.ascontiguousarray(shift * (1 if scale is None else scale), dtype)
+                vector(self.shift, self.dtype, source.cols)
+                source.centre = view(self.shift)
             values, columns, starts = self.arrays = (
-                np.ascontiguousarray(X.data[:stored], self.dtype),
+                np.ascontiguousarray(values, self.dtype),
                 np.ascontiguousarray(X.indices[:stored], np.int32),
                 np.ascontiguousarray(X.indptr, np.intp),
             )
@@ -174,3 +185,24 @@ cdef void accumulate_outer(const Block *block, fs_matrix residual, fs_matrix tot
         kernels(total.type).sparse_scatter(block.sparse, &block.rows, &residual, alpha, &total)
     multiply(transposed(block.dense), residual,
              some_rows(total, sparse_features, block.dense.cols), scaled(alpha, beta), ahead)
+
+
+cdef void read_dense(const Source *source, fs_selection rows, fs_matrix out) noexcept nogil:
+    """Writes out whole rows of either kind, centred, and then ones if `out` has a column more."""
+    cdef fs_matrix values = matrix(<void *>source.sparse.values, 1, 0, 0, real_size(source.type),
+                                   source.type)
+    cdef Py_ssize_t i, row, entry, column
+    if source.is_sparse:
+        clear(out)
+    else:
+        read_block(source, rows, 0, source.cols, out)
+    for i in range(rows.count):
+        if out.cols > source.cols:
+            put(out, i, source.cols, 1)
+        if source.centre.data:
+            kernels(out.type).axpy(-1, source.centre.data, address(out, i, 0), source.cols)
+        if source.is_sparse:
+            row = fs_selected(&rows, i)
+            for entry in range(source.sparse.starts[row], source.sparse.starts[row + 1]):
+                column = source.sparse.columns[entry]
+                put(out, i, column, get(out, i, column) + get(values, 0, entry))

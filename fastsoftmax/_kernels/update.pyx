@@ -122,8 +122,7 @@ cdef void catch_up(const Parameters *parameters, const Lazy *lazy, const Setting
     cdef fs_rule rule
     cdef Mixing mixing
     if settings.optimizer == FS_SGD:
-        kernels(weights.type).axpy(power(1 - rate * l2, missed) - 1, weights.data, weights.data,
-                                   weights.cols)
+        kernels(weights.type).scale(power(1 - rate * l2, missed), weights.data, weights.cols)
     elif settings.optimizer == FS_MOMENTUM:
         mixing = repeated(Mixing(1 - rate * l2, -rate * momentum, l2, momentum), missed)
         if weights.type == FS_FLOAT32:

@@ -20,6 +20,7 @@ from .._arrays import (
     row_weights,
 )
 from .._kernels.runtime import is_readable
+from ..solvers.blocks import class_totals
 
 _TABLE_RANGE = 1 << 16
 
@@ -55,11 +56,7 @@ class Labels:
 
     def totals(self, index: Array | None = None) -> Array:
         """The weight of each class, among the rows in `index` or among all."""
-        rows: Any = slice(None) if index is None else index
-        weights = None if self.weights is None else self.weights[rows]
-        if self.y.ndim == 2:
-            return self.y[rows].sum(axis=0) if weights is None else weights @ self.y[rows]
-        return np.bincount(self.y[rows], weights, len(self.classes)).astype(float)
+        return class_totals(self.y, self.weights, index, len(self.classes))
 
     def hard(self) -> Array:
         return self.y if self.y.ndim == 1 else self.y.argmax(axis=1)

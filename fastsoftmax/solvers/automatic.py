@@ -39,8 +39,7 @@ def rows_in_units(X: Matrix, units: Units, dtype: np.dtype) -> Rows:
         count = X.shape[0]
         entries = np.tile(units.shift[centred], count), np.tile(centred, count)
         X = X - csr_array((*entries, np.arange(count + 1) * len(centred)), shape=X.shape)
-    values = X.data[: X.indptr[-1]] * units.scale[X.indices[: X.indptr[-1]]]
-    return Rows(csr_array((values, X.indices[: len(values)], X.indptr), shape=X.shape), dtype)
+    return Rows(X, dtype, None, units.scale)
 
 
 def _curvature(rows: Rows, weights: Array | None, index: Array | None) -> tuple[float, float]:
@@ -53,8 +52,12 @@ def _curvature(rows: Rows, weights: Array | None, index: Array | None) -> tuple[
     chosen = chosen if index is None else index[chosen]
     shares = np.ones(len(chosen)) if weights is None else weights[chosen]
     shares = (shares / shares.sum()).astype(rows.dtype)
-    sample = rows.X[chosen] if rows.is_sparse else rows.take(chosen)
-    squares = (sample * sample).T @ shares
+    if rows.is_sparse:
+        sample = rows.X[chosen].multiply(rows.scale).tocsr()
+        squares = sample.power(2).T @ shares
+    else:
+        sample = rows.take(chosen)
+        squares = shares @ sample**2
     direction, largest = np.sqrt(squares) * (2 + np.cos(np.arange(len(squares), dtype="f"))), 0.0
     for _ in range(_POWER_ITERATIONS):
         direction = sample.T @ (shares * (sample @ (direction / (np.linalg.norm(direction) or 1))))

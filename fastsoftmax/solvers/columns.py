@@ -20,6 +20,10 @@ class ColumnStatistics:
     low: Array
     high: Array
 
+    def squares(self, centred: bool) -> Array:
+        """Each column's mean square, about its mean or about zero."""
+        return self.variance if centred else self.variance + self.mean**2
+
     def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         """The statistics of both sets of rows together."""
         weight = self.weight + other.weight

@@ -1,0 +1,216 @@
+"""Cholesky factors of the Hessian's diagonal blocks: one for each class, or one for their mean."""
+
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int64_t
+from scipy.linalg.cython_blas cimport dtrsm, dtrsv, strsm, strsv
+from scipy.linalg.cython_lapack cimport dpotrf, spotrf
+
+from .csrc cimport FS_FLOAT32, fs_matrix, fs_selected, fs_selection, fs_type
+from .hessian cimport Hessian, Sketch, own_curvature
+from .matrix cimport (
+    address, get, put, real_size, row_range, share_of, some_cols, some_rows, transposed,
+)
+from .products cimport multiply, product_cycles, scaled
+from .rows cimport Source, read_dense
+from .runtime cimport Arena, copy, kernels, parts_for, run, vector, view
+
+import numpy as np
+
+cdef enum:
+    CHUNK = 128  # rows that join a Gram matrix at once
+    PANEL = 48   # of its rows, in one product
+
+# As in products.pyx, 64-bit integers serve either build of SciPy.
+ctypedef void (*Potrf)(char *, int64_t *, void *, int64_t *, int64_t *) noexcept nogil
+ctypedef void (*Trsv)(char *, char *, char *, int64_t *, void *, int64_t *, void *,
+                      int64_t *) noexcept nogil
+ctypedef void (*Trsm)(char *, char *, char *, char *, int64_t *, int64_t *, void *, void *,
+                      int64_t *, void *, int64_t *) noexcept nogil
+
+
+cdef struct Part:
+    fs_matrix buffer
+    double *diagonal
+    double weakest_pivot
+    Py_ssize_t index[CHUNK]
+    double shares[CHUNK]
+
+
+cdef struct Job:
+    fs_matrix blocks  # stacked; only their lower triangles count
+    Py_ssize_t inputs, groups
+    # For building:
+    const Sketch *sketch
+    const double *leverage
+    const double *penalty
+    double budget
+    Part *parts
+    # For solving: a row for each class.
+    fs_matrix sides
+
+
+cdef inline double curvature_for(const Job *job, Py_ssize_t group,
+                                 Py_ssize_t position) noexcept nogil:
+    cdef const Sketch *sketch = job.sketch
+    if job.groups == 1:
+        return sketch.row_curvature[position] / sketch.job.p.cols
+    return own_curvature(get(sketch.job.p, position, group),
+                         fabs(get(sketch.job.a, position, group)), sketch.row_totals[position])
+
+
+cdef void add_chunk(const Job *job, Part *own, Py_ssize_t count, fs_matrix block, int slice,
+                    int slices) noexcept nogil:
+    cdef fs_matrix x = some_rows(own.buffer, 0, count), panel
+    cdef Py_ssize_t i, first, stop
+    read_dense(job.sketch.job.source, fs_selection(&own.index[0], 0, count), x)
+    for i in range(count):
+        kernels(x.type).scale(sqrt(own.shares[i]), address(x, i, 0), x.cols)
+    for i in range(slice, (job.inputs + PANEL - 1) // PANEL):
+        if i % slices == slice:
+            first, stop = i * PANEL, min((i + 1) * PANEL, job.inputs)
+            panel = some_cols(some_rows(block, first, stop - first), 0, stop)
+            multiply(transposed(some_cols(x, first, stop - first)), some_cols(x, 0, stop), panel,
+                     scaled(1, 1), NULL)
+
+
+cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
+                    int slices) noexcept nogil:
+    """Sums curvature * x x' over about `budget` rows, drawn by curvature times leverage."""
+    cdef fs_selection rows = job.sketch.job.rows
+    cdef fs_matrix block = some_rows(job.blocks, group * job.inputs, job.inputs)
+    cdef Py_ssize_t position, count = 0
+    cdef double threshold = 0, owed, importance
+    if rows.count > job.budget:
+        for position in range(rows.count):
+            threshold += curvature_for(job, group, position) * job.leverage[position] / job.budget
+    owed = threshold / 2
+    for position in range(rows.count):
+        importance = curvature_for(job, group, position) * job.leverage[position]
+        owed += min(importance, threshold)
+        if owed >= threshold and importance > 0:
+            owed -= threshold
+            own.index[count] = fs_selected(&rows, position)
+            own.shares[count] = max(importance, threshold) / job.leverage[position]
+            count += 1
+        if count == CHUNK or (count and position == rows.count - 1):
+            add_chunk(job, own, count, block, slice, slices)
+            count = 0
+
+
+cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nogil:
+    cdef fs_matrix block = some_rows(job.blocks, group * job.inputs, job.inputs)
+    cdef bint single = block.type == FS_FLOAT32
+    cdef int64_t size = job.inputs, step = block.row_step // real_size(block.type), failed = 0
+    cdef double largest = 1e-25, pivot
+    cdef Py_ssize_t j
+    cdef Potrf potrf = <Potrf>spotrf if single else <Potrf>dpotrf
+    for j in range(size):
+        largest = max(largest, get(block, j, j))
+    for j in range(size):
+        # A margin above rounding error lets duplicate and constant columns through.
+        own.diagonal[j] = (get(block, j, j) + job.penalty[j]) * (1 + (4e-6 if single else 1e-13))
+        if own.diagonal[j] < 1e-30 * largest:
+            own.diagonal[j] = largest
+        put(block, j, j, own.diagonal[j])
+    potrf("U", &size, block.data, &step, &failed)
+    for j in range(size):
+        pivot = get(block, j, j) * get(block, j, j) / own.diagonal[j]
+        own.weakest_pivot = min(own.weakest_pivot, pivot if pivot > 0 and not failed else 0)
+
+
+cdef void sum_part(void *context, int part, int parts) noexcept nogil:
+    sum_block(<Job *>context, &(<Job *>context).parts[part], 0, part, parts)
+
+
+cdef void build_part(void *context, int part, int parts) noexcept nogil:
+    cdef Job *job = <Job *>context
+    cdef fs_selection groups = share_of(row_range(0, job.groups), part, parts)
+    cdef Py_ssize_t group
+    for group in range(groups.first, groups.first + groups.count):
+        if job.groups > 1:
+            sum_block(job, &job.parts[part], group, 0, 1)
+        factor_block(job, &job.parts[part], group)
+
+
+cdef void solve_part(void *context, int part, int parts) noexcept nogil:
+    cdef Job *job = <Job *>context
+    cdef fs_selection own = share_of(row_range(0, job.sides.rows), part, parts)
+    cdef bint single = job.blocks.type == FS_FLOAT32
+    cdef int64_t size = job.inputs, count = own.count, one = 1
+    cdef int64_t step = job.blocks.row_step // real_size(job.blocks.type)
+    cdef int64_t side_step = job.sides.row_step // real_size(job.blocks.type)
+    cdef Trsv trsv = <Trsv>strsv if single else <Trsv>dtrsv
+    cdef Trsm trsm = <Trsm>strsm if single else <Trsm>dtrsm
+    cdef float single_one = 1
+    cdef double double_one = 1
+    cdef void *alpha = <void *>&single_one if single else <void *>&double_one
+    cdef char *block = job.blocks.data
+    cdef char *side = address(job.sides, own.first, 0)
+    cdef Py_ssize_t k
+    if job.groups == 1 and count > 2:
+        trsm("L", "U", "T", "N", &size, &count, alpha, block, &step, side, &side_step)
+        trsm("L", "U", "N", "N", &size, &count, alpha, block, &step, side, &side_step)
+        return
+    for k in range(own.first, own.first + count):
+        block, side = address(job.blocks, k % job.groups * size, 0), address(job.sides, k, 0)
+        trsv("U", "T", "N", &size, block, &step, side, &one)
+        trsv("U", "N", "N", &size, block, &step, side, &one)
+
+
+cdef class BlockFactors:
+    """`leverage` has a positive value for each of the Hessian's rows, `penalty` one for each input.
+
+    `weakest_pivot` is the smallest share of an input's curvature that the inputs before it leave
+    unexplained, and 0 if a block could not be factored.
+    """
+
+    cdef Job job
+    cdef Arena arena
+    cdef int parts
+    cdef readonly double weakest_pivot
+
+    def __cinit__(self, Hessian hessian not None, bint by_class, leverage, penalty, double budget,
+                  n_threads):
+        cdef Job *job = &self.job
+        cdef const Source *source = hessian.job.source
+        cdef Py_ssize_t inputs = hessian.job.weights.rows, outputs = hessian.job.weights.cols
+        cdef fs_type type = source.type
+        if not hessian.job.p.data:
+            raise ValueError("The Hessian has not been placed.")
+        job.sketch, job.inputs, job.budget = &hessian.sketch, inputs, budget
+        job.groups = outputs if by_class else 1
+        job.leverage = <double *>vector(leverage, np.float64, hessian.job.rows.count)
+        job.penalty = <double *>vector(penalty, np.float64, inputs)
+        self.arena = Arena()
+        job.blocks = self.arena.padded(job.groups * inputs, inputs, type)
+        job.sides = self.arena.padded(outputs, inputs, type)
+        self.parts = min(parts_for(outputs * inputs * (inputs / 2.0 + 30), n_threads), outputs)
+
+        cdef double rows = min(budget, <double>hessian.job.rows.count)
+        cdef int parts = parts_for(job.groups * (
+            product_cycles((rows + inputs) * inputs * inputs / 2, type) + 60 * rows), n_threads)
+        cdef Arena scratch = Arena()
+        cdef int part
+        scratch.is_shared = parts > 1
+        job.parts = <Part *>scratch.take(parts * sizeof(Part))
+        for part in range(parts):
+            job.parts[part].buffer = scratch.padded(CHUNK, inputs, type)
+            job.parts[part].diagonal = <double *>scratch.take(8 * inputs)
+            job.parts[part].weakest_pivot = 1
+        with nogil:
+            if job.groups == 1:
+                run(sum_part, job, parts if inputs > 2 * PANEL else 1)
+            run(build_part, job, parts if job.groups > 1 else 1)
+        self.weakest_pivot = min([job.parts[part].weakest_pivot for part in range(parts)])
+
+    def solve(self, residual, out):
+        """out = the blocks' inverse times `residual`, both float64 and shaped like the weights."""
+        cdef fs_matrix sides = transposed(self.job.sides), given = view(residual), result
+        vector(out, np.float64, sides.rows * sides.cols)
+        result = view(out)
+        if not given.rows == result.rows == sides.rows or given.cols != sides.cols:
+            raise ValueError("The arrays do not fit the blocks.")
+        with nogil:
+            copy(given, sides)
+            run(solve_part, &self.job, self.parts)
+            copy(sides, result)

@@ -1,0 +1,11 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .passes import LinearPass
+
+class Hessian(LinearPass):
+    row_curvature: NDArray[Any]
+    class_curvature: NDArray[Any]
+    def place(self, weights: NDArray[Any], factors: NDArray[Any], smoothing: float) -> None: ...
+    def product(self, direction: NDArray[Any], out: NDArray[Any]) -> None: ...

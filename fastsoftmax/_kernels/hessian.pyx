@@ -1,0 +1,216 @@
+"""Products with the Hessian of the loss, on a weighted sample of rows.
+
+A row's Hessian in its scores is (I - p 1') diag(a) (I - 1 p'). For cross-entropy a = p; for MSE,
+a = 2 p^2 + g, where g is the row's gradient.
+"""
+
+from cython cimport floating
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+
+from .csrc cimport FS_FLOAT32, FS_FLOAT64, fs_kernels, fs_matrix, fs_selected, fs_selection
+from .loss cimport Truth
+from .matrix cimport (
+    address, get, has_contiguous_rows, put, share_of, some_rows, within,
+)
+from .passes cimport Job, LinearPass, Part, gradient_part, probabilities_of
+from .products cimport product_cycles
+from .rows cimport read_block
+from .runtime cimport clear, kernels, run, vector, view
+
+import numpy as np
+
+cdef enum:
+    ENTRIES_PER_WEIGHT = 8  # what thinning may keep of each class, for each of its weights
+    THIN_BLOCK = 4          # rows that are converted at once for a thinned product
+
+
+cdef void describe_rows(const Sketch *sketch, fs_selection rows, double *class_curvature,
+                        floating smoothing) noexcept nogil:
+    """Turns the rows' probabilities into p and a.
+
+    Newton's method overshoots where a confidently wrong row has lost its curvature. Moving p a
+    little towards the target restores some, and fades as the solver lowers `smoothing`.
+    """
+    cdef const Job *job = sketch.job
+    cdef const Truth *truth = job.truth
+    cdef Py_ssize_t classes = truth.classes, step = job.p.col_step // sizeof(floating)
+    cdef Py_ssize_t i, k, row, position
+    cdef floating *p
+    cdef floating *a
+    cdef floating weight, p_dot_r, slope, convexity = min(10 * smoothing, 1)
+    cdef double total, curvature, own
+    for i in range(rows.count):
+        row, position = fs_selected(&rows, i), rows.first - job.rows.first + i
+        p, a = <floating *>address(job.p, position, 0), <floating *>address(job.a, position, 0)
+        weight = sketch.factors[position] * (truth.weights[row] if truth.weights else 1)
+        total, curvature, p_dot_r = 0, 0, 0
+        # For now `a` holds the target.
+        if truth.labels:
+            a[truth.labels[row] * step] = 1
+        else:
+            for k in range(classes):
+                a[k * step] = truth.soft[row * classes + k]
+        if truth.mse:
+            for k in range(classes):
+                p_dot_r += p[k * step] * (p[k * step] - a[k * step])
+            for k in range(classes):
+                # Far from a minimum, negative curvature counts as positive.
+                slope = 2 * p[k * step] * (p[k * step] - a[k * step] - p_dot_r)
+                slope += convexity * (fabs(slope) - slope)
+                a[k * step] = weight * (2 * p[k * step] * p[k * step] + slope)
+                total += fabs(a[k * step])
+        else:
+            for k in range(classes):
+                p[k * step] += smoothing * (a[k * step] - p[k * step])
+                a[k * step] = weight * p[k * step]
+            total = weight
+        for k in range(classes):
+            own = own_curvature(p[k * step], fabs(a[k * step]), total)
+            class_curvature[k] += own
+            curvature += own
+        sketch.row_totals[position], sketch.row_curvature[position] = total, curvature
+
+
+cdef void describe_part(void *context, int part, int parts) noexcept nogil:
+    cdef Sketch *sketch = <Sketch *>context
+    cdef Job *job = sketch.job
+    cdef fs_selection mine = share_of(job.rows, part, parts), rows
+    cdef double *by_class = <double *>address(sketch.class_curvature, part, 0)
+    cdef Py_ssize_t done = 0
+    while done < mine.count:
+        rows = within(mine, done, job.height)
+        done += rows.count
+        probabilities_of(job, &job.parts[part], rows, within(mine, done, job.height),
+                         some_rows(job.p, rows.first - job.rows.first, rows.count))
+        if job.p.type == FS_FLOAT32:
+            describe_rows[float](sketch, rows, by_class, sketch.smoothing)
+        else:
+            describe_rows[double](sketch, rows, by_class, sketch.smoothing)
+
+
+cdef void thinned_part(void *context, int part, int parts) noexcept nogil:
+    cdef Sketch *sketch = <Sketch *>context
+    cdef Job *job = sketch.job
+    cdef Part *own = &job.parts[part]
+    cdef const fs_kernels *leaf = kernels(job.weights.type)
+    cdef fs_selection mine = share_of(job.rows, part, parts), rows
+    cdef fs_matrix scores = own.room.scores
+    cdef Py_ssize_t done = 0, inputs = job.weights.rows, i, position, first, entry
+    cdef const char *x
+    cdef double mean, total
+    clear(own.total)
+    while done < mine.count:
+        rows = within(mine, done, min(<Py_ssize_t>THIN_BLOCK, job.height))
+        done += rows.count
+        read_block(job.source, rows, 0, job.source.cols, own.buffer)
+        for i in range(rows.count):
+            x, position = address(own.buffer, i, 0), rows.first - job.rows.first + i
+            first, mean, total = sketch.starts[position], 0, 0
+            for entry in range(first, sketch.starts[position + 1]):
+                put(scores, 0, entry - first,
+                    leaf.dot(x, address(job.weights, 0, sketch.classes[entry]), inputs))
+                mean += sketch.shares[entry] * get(scores, 0, entry - first)
+                total += sketch.shares[entry]
+            for entry in range(first, sketch.starts[position + 1]):
+                leaf.axpy(sketch.shares[entry] * (get(scores, 0, entry - first) - mean / total), x,
+                          address(own.total, 0, sketch.classes[entry]), inputs)
+
+
+cdef Py_ssize_t keep_entries(Sketch *sketch, const floating *thresholds, floating *owed,
+                             Py_ssize_t most) noexcept nogil:
+    """Keeps a class's entries above its threshold, and one for each threshold's worth of the
+    others, so that no class loses curvature. Gives up past `most` entries."""
+    cdef const Job *job = sketch.job
+    cdef Py_ssize_t step = job.a.col_step // sizeof(floating), count = 0, position, k
+    cdef const floating *a
+    for position in range(job.rows.count):
+        a = <floating *>address(job.a, position, 0)
+        for k in range(job.a.cols):
+            owed[k] += a[k * step]
+            if owed[k] >= thresholds[k]:
+                sketch.classes[count], sketch.shares[count] = k, max(a[k * step], thresholds[k])
+                owed[k] -= sketch.shares[count]
+                count += 1
+        if count - sketch.starts[position] == 1:
+            count -= 1  # a class alone has nothing to curve against
+        sketch.starts[position + 1] = count
+        if count > most:
+            break
+    return count
+
+
+cdef class Hessian(LinearPass):
+    """The Hessian on the rows in `index`, once `place` has been called."""
+
+    def place(self, weights, factors, double smoothing):
+        """Fixes the point, and a factor for each row's weight."""
+        cdef Job *job = &self.job
+        cdef Sketch *sketch = &self.sketch
+        cdef fs_matrix given = self.like_weights(weights), scores = job.parts[0].room.scores
+        cdef Py_ssize_t count = job.rows.count, part
+        if job.p.data:
+            raise ValueError("A Hessian is placed once.")
+        sketch.job, sketch.smoothing = job, smoothing
+        sketch.factors = <double *>vector(factors, np.float64, count)
+        job.p = self.arena.padded(count, scores.cols, scores.type, not has_contiguous_rows(scores))
+        job.a = self.arena.padded(count, scores.cols, scores.type, not has_contiguous_rows(scores))
+        self.row_curvature = np.empty(count)
+        self.class_curvature = np.zeros(scores.cols)
+        sketch.row_curvature = <double *>view(self.row_curvature).data
+        sketch.row_totals = <double *>self.arena.take(8 * count)
+        sketch.class_curvature = self.arena.padded(job.part_count, scores.cols, FS_FLOAT64)
+        cdef char *by_class = view(self.class_curvature).data
+        with nogil:
+            self.load(given, job.weights)
+            run(describe_part, sketch, job.part_count)
+            for part in range(job.part_count):
+                kernels(FS_FLOAT64).axpy(1, address(sketch.class_curvature, part, 0), by_class,
+                                         scores.cols)
+        if not (job.source.is_sparse or job.truth.mse):
+            self.thin_out()
+
+    cdef void thin_out(self) except *:
+        cdef Job *job = &self.job
+        cdef Sketch *sketch = &self.sketch
+        cdef Py_ssize_t inputs = job.weights.rows, classes = job.weights.cols, count
+        # An entry's dot product and update wait on the cache, unlike a tile's.
+        cdef double entry_cycles = 40 + 8 * product_cycles(inputs, job.weights.type)
+        cdef Py_ssize_t most = <Py_ssize_t>(0.7 * self.cycles / entry_cycles)
+        if most < 3 * job.rows.count:
+            return
+        thresholds = np.maximum(self.class_curvature / (ENTRIES_PER_WEIGHT * max(inputs, 100)),
+                                1e-30).astype(self.rows.dtype)
+        owed = thresholds / 2
+        cdef char *limits = view(thresholds).data
+        cdef char *debts = view(owed).data
+        sketch.starts = <Py_ssize_t *>self.arena.take((job.rows.count + 1) * sizeof(Py_ssize_t))
+        sketch.classes = <int32_t *>self.arena.take(4 * (most + classes))
+        sketch.shares = <float *>self.arena.take(4 * (most + classes))
+        with nogil:
+            if job.weights.type == FS_FLOAT32:
+                count = keep_entries(sketch, <float *>limits, <float *>debts, most)
+            else:
+                count = keep_entries(sketch, <double *>limits, <double *>debts, most)
+        if count > most:
+            sketch.starts = NULL
+            return
+        self.cycles = count * entry_cycles + job.rows.count * inputs / 2
+        if has_contiguous_rows(job.weights):
+            self.lay_out_weights(inputs, classes, True)
+
+    def product(self, direction, out):
+        """out = the Hessian times `direction`."""
+        cdef Job *job = &self.job
+        cdef fs_matrix given = self.like_weights(direction)
+        if not job.p.data:
+            raise ValueError("The Hessian has not been placed.")
+        vector(out, np.float64, given.rows * given.cols)
+        job.out, job.scale = self.like_weights(out), 1
+        with nogil:
+            self.load(given, job.weights)
+            if self.sketch.starts:
+                run(thinned_part, &self.sketch, job.part_count)
+            else:
+                run(gradient_part, job, job.part_count)
+            self.collect()

@@ -1,0 +1,7 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def draw_rows(
+    doubts: NDArray[Any], norms: NDArray[Any], mean_norm: float, size: float, seed: int
+) -> tuple[NDArray[Any], NDArray[Any]]: ...

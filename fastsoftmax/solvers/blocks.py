@@ -1,0 +1,150 @@
+"""Blocks of rows: all that the exact solver asks of its data is a sum over them, or a sample."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._arrays import FLOAT32, Array, Matrix, compute_dtype, is_sparse
+from .._kernels.loss import Targets
+from .._kernels.passes import LinearPass
+from .._kernels.rows import Rows
+from .._kernels.sampling import draw_rows
+from .columns import ColumnStatistics, Units, column_statistics
+
+_ALWAYS_WHOLE = 256  # rows; so few are not worth sampling
+
+
+@dataclass
+class Summary:
+    rows: int
+    stored: int  # values
+    is_sparse: bool
+    dtype: np.dtype  # the least that holds X exactly
+    columns: ColumnStatistics
+    class_totals: Array
+
+
+@dataclass
+class Reading:
+    """How the blocks are to be read."""
+
+    units: Units
+    dtype: np.dtype
+    loss: str
+    classes: Array  # positions of the classes that have any weight
+
+    @property
+    def intercept(self) -> bool:
+        return self.units.shift is not None
+
+    @property
+    def outputs(self) -> int:
+        """Two classes share one column of weights, as in scikit-learn."""
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+
+@dataclass
+class Sample:
+    """The rows in `index`, or all. Their weights times `factors` stand in for the whole data."""
+
+    rows: Rows
+    targets: Targets
+    index: Array | None
+    factors: Array
+    norms: Array  # squared lengths, in the reading's units
+
+
+class Blocks(Protocol):
+    """Weights are in the reading's units, with a row for each input."""
+
+    def summary(self) -> Summary: ...
+
+    def prepare(self, reading: Reading) -> None: ...
+
+    def evaluate(self, weights: Array, scale: float) -> tuple[float, Array]:
+        """`scale` times the weighted sum of the losses, and its gradient."""
+
+    def losses_along(self, weights: Array, direction: Array, steps: Array) -> Array:
+        """The weighted sum of the losses at each of the rising steps."""
+
+    def sample(self, size: float, seed: int) -> Sample:
+        """About `size` rows, chosen for their curvature at the last point evaluated."""
+
+
+def class_totals(y: Array, weights: Array | None, index: Array | None, classes: int) -> Array:
+    """The weight of each class, among the rows in `index` or among all."""
+    if index is not None:
+        y, weights = y[index], None if weights is None else weights[index]
+    if y.ndim == 2:
+        return y.sum(axis=0) if weights is None else weights @ y
+    return np.bincount(y, weights, classes).astype(float)
+
+
+class RowBlock:
+    """The rows in `index`, or all, of a matrix in memory or mapped from a file. None is copied.
+
+    y holds int32 class numbers or float64 probabilities. The index leaves out zero weights.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        y: Array,
+        weights: Array | None,
+        classes: int,
+        index: Array | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.X, self.y, self.weights, self.classes = X, y, weights, classes
+        self.index, self.n_threads = index, n_threads
+        self.count = X.shape[0] if index is None else len(index)
+
+    def summary(self) -> Summary:
+        X = self.X
+        return Summary(
+            self.count,
+            (X.nnz if is_sparse(X) else X.size) * self.count // X.shape[0],
+            is_sparse(X),
+            compute_dtype(X.dtype),
+            column_statistics(X, self.weights, self.index, self.n_threads),
+            class_totals(self.y, self.weights, self.index, self.classes),
+        )
+
+    def prepare(self, reading: Reading) -> None:
+        y, kept = self.y, reading.classes
+        if len(kept) < self.classes and y.ndim == 2:
+            y = np.ascontiguousarray(y[:, kept])
+        elif len(kept) < self.classes:
+            y = kept.searchsorted(np.arange(self.classes)).clip(max=len(kept) - 1)
+            y = y.astype(np.int32)[self.y]
+        self.rows = Rows(self.X, reading.dtype, reading.units.shift, reading.units.scale)
+        self.targets = Targets(y, len(kept), self.weights, reading.loss)
+        self.passes = LinearPass(
+            self.rows, self.targets, reading.outputs, reading.intercept, self.index, self.n_threads
+        )
+        self.doubts, self.norms = np.empty(self.count, FLOAT32), np.empty(self.count, FLOAT32)
+        self.mean_norm: float | None = None
+
+    def evaluate(self, weights: Array, scale: float) -> tuple[float, Array]:
+        if self.mean_norm is not None:
+            return self.passes.gradient(weights, scale, self.doubts)
+        result = self.passes.gradient(weights, scale, self.doubts, self.norms)
+        self.mean_norm = float(self.norms.sum()) / self.count or 1.0
+        return result
+
+    def losses_along(self, weights: Array, direction: Array, steps: Array) -> Array:
+        return self.passes.losses_along(weights, direction, steps)
+
+    def sample(self, size: float, seed: int) -> Sample:
+        if self.count <= _ALWAYS_WHOLE:
+            return Sample(self.rows, self.targets, self.index, np.ones(self.count), self.norms)
+        positions, factors = draw_rows(self.doubts, self.norms, self.mean_norm or 1.0, size, seed)
+        index = positions if self.index is None else self.index[positions]
+        X, norms = self.X, self.norms[positions]
+        if is_sparse(X) or X.strides[1] == X.itemsize or len(index) == 0:
+            return Sample(self.rows, self.targets, index, factors, norms)
+        # Scattered rows of a column-major array are slow to read, and a sample is read often.
+        weights = None if self.weights is None else self.weights[index]
+        targets = Targets(self.targets.y[index], self.targets.classes, weights, self.targets.loss)
+        return Sample(Rows(self.rows.take(index), self.rows.dtype), targets, None, factors, norms)

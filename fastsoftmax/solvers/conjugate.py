@@ -1,0 +1,68 @@
+"""Preconditioned conjugate gradients, stopped once they have most of what there is to gain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Array
+from .._kernels.vectors import blend, dot
+
+Operator = Callable[[Array, Array], None]  # writes its result to the second array
+
+# They stop when the last third of the iterations made less than this share of the gain.
+_LOOSE, _STRICT = 0.1, 0.025
+
+
+@dataclass
+class Direction:
+    step: Array
+    gain: float  # the decrease that the quadratic model predicts
+    iterations: int
+    finished: bool
+
+
+def conjugate_gradients(
+    product: Operator,
+    precondition: Operator,
+    gradient: Array,
+    shape: tuple[int, ...],
+    small_gain: float,
+    usual_iterations: int,
+    most_iterations: int,
+    n_threads: int,
+) -> Direction:
+    """Minimise gradient.step + step.product(step) / 2 over steps of this `shape`.
+
+    A gain below `small_gain` will be taken for convergence, and a slow start can look like one.
+    So it must survive a stricter test, and nearly as many iterations as are usual.
+    """
+    residual, image = -gradient, np.empty_like(gradient)
+    step, direction, improved = np.zeros(shape), np.empty(shape), np.empty(shape)
+    precondition(residual, direction)
+    first = energy = dot(residual, direction, n_threads)
+    gains = [0.0]
+    for count in range(1, most_iterations + 1):
+        product(direction, image)
+        bend = dot(image, direction, n_threads)
+        if not (bend > 0 and energy > 0):
+            # MSE can curve downwards. The line search then decides how far to go.
+            if count == 1 and energy > 0:
+                return Direction(direction, energy / 2, count, True)
+            return Direction(step, gains[-1], count, True)
+        length = energy / bend
+        blend(step, 1, direction, length, n_threads)
+        gain = gains[-1] + length * energy / 2
+        gains.append(gain)
+        recent = (gain - gains[-1 - (count + 2) // 3]) / gain
+        if gain > small_gain and recent < _LOOSE:
+            return Direction(step, gain, count, True)
+        if count >= 0.8 * usual_iterations and recent < max(_STRICT, 1e-3 * small_gain / gain):
+            return Direction(step, gain, count, True)
+        blend(residual, 1, image, -length, n_threads)
+        precondition(residual, improved)
+        energy, previous = dot(residual, improved, n_threads), energy
+        if energy < 1e-12 * first:
+            return Direction(step, gain, count, True)
+        blend(direction, energy / previous, improved, 1, n_threads)
+    return Direction(step, gains[-1], most_iterations, False)

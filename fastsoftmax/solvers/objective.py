@@ -1,0 +1,164 @@
+"""The penalised objective over blocks of rows, and its quadratic model at a point."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._arrays import FLOAT64, Array
+from .._kernels.hessian import Hessian
+from .._kernels.vectors import dot, penalise
+from .blocks import Blocks, Reading, Sample, Summary
+from .conjugate import Direction, conjugate_gradients
+from .preconditioner import MOST_ITERATIONS, Preconditioner
+
+_SAMPLE_ROWS_PER_INPUT = 20
+_FEWEST_SAMPLE_ROWS = 3000
+_SAMPLE_SCORES = 1 << 24  # a sample's probabilities, unless it needs more
+
+
+@dataclass
+class Curvature:
+    sample: Sample
+    hessian: Hessian
+    smoothing: float
+
+
+class Objective:
+    """The weighted mean loss + (l2 / 2) ||coef||^2, as a function of weights in the reading's
+    units. With a column for each class, each row of weights keeps a mean of zero."""
+
+    def __init__(self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int) -> None:
+        self.blocks, self.summary, self.n_threads = blocks, summary, n_threads
+        self.scale = 1 / summary.columns.weight
+        self.shape = (len(reading.units.scale) + reading.intercept, reading.outputs)
+        self.centres = reading.outputs > 1
+        self.l2, self.penalty = 0.0, np.zeros(self.shape[0])
+        self.passes = self.draws = 0
+        plenty = min(summary.rows / 8, _SAMPLE_SCORES / len(reading.classes))
+        self.sample_size = max(_SAMPLE_ROWS_PER_INPUT * self.shape[0], _FEWEST_SAMPLE_ROWS, plenty)
+        self.read_as(reading)
+
+    def read_as(self, reading: Reading) -> None:
+        self.reading = reading
+        self.blocks.prepare(reading)
+        self.preconditioner = Preconditioner(self.summary, reading, self.n_threads)
+
+    def widen(self) -> bool:
+        """Move from float32 to float64. Returns False if that was done before."""
+        if self.reading.dtype == FLOAT64:
+            return False
+        self.read_as(replace(self.reading, dtype=FLOAT64))
+        return True
+
+    def set_penalty(self, l2: float) -> None:
+        scale = self.reading.units.scale
+        self.l2, self.penalty[: len(scale)] = l2, l2 * scale**2
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.l2 > 0
+
+    def start(self) -> Array:
+        """The best model that ignores the features."""
+        weights = np.zeros(self.shape)
+        if self.reading.intercept:
+            logs = np.log(self.summary.class_totals[self.reading.classes])
+            weights[-1] = logs - logs.mean() if self.centres else logs[1] - logs[0]
+        return weights
+
+    def weights_of(self, coef: Array, intercept: Array) -> Array:
+        """`coef` is in the user's units, with a row for each feature."""
+        weights = self.reading.units.weights_of(coef, intercept)
+        penalise(weights, weights, None, self.centres, self.n_threads)
+        return weights
+
+    def coefficients_of(self, weights: Array) -> tuple[Array, Array]:
+        return self.reading.units.coefficients_of(weights, self.reading.dtype)
+
+    def evaluate(self, weights: Array) -> tuple[float, Array]:
+        self.passes += 1
+        loss, gradient = self.blocks.evaluate(weights, self.scale)
+        return loss + self.add_penalty(gradient, weights), gradient
+
+    def add_penalty(self, gradient: Array, weights: Array) -> float:
+        """Add the penalty's gradient, and return its value."""
+        return penalise(gradient, weights, self.penalty, self.centres, self.n_threads)
+
+    def values_along(self, weights: Array, direction: Array, steps: Array) -> Array:
+        self.passes += 1
+        rows = self.shape[0]
+        losses = self.blocks.losses_along(weights[:rows], direction[:rows], steps)
+        pull = np.zeros(self.shape)
+        bend = self.add_penalty(pull, direction)
+        slope = dot(pull, weights, self.n_threads)
+        return (
+            self.scale * losses + self.add_penalty(pull, weights) + steps * (slope + steps * bend)
+        )
+
+    def curvature(self, weights: Array, smoothing: float) -> Curvature:
+        """At the last point evaluated."""
+        self.draws += 1
+        return self._placed(self.blocks.sample(self.sample_size, self.draws), weights, smoothing)
+
+    def _placed(self, sample: Sample, weights: Array, smoothing: float) -> Curvature:
+        hessian = Hessian(
+            sample.rows,
+            sample.targets,
+            self.shape[1],
+            self.reading.intercept,
+            sample.index,
+            self.n_threads,
+        )
+        hessian.place(weights[: self.shape[0]], sample.factors * self.scale, smoothing)
+        return Curvature(sample, hessian, smoothing)
+
+    def enlarge_sample(self) -> bool:
+        """Returns False if it was as large as the data already."""
+        was_partial = self.sample_size < self.summary.rows
+        self.sample_size *= 2 if was_partial else 1
+        return was_partial
+
+    def without_fading_rows(self, before: Curvature, weights: Array) -> Curvature | None:
+        """The curvature at `weights`, one step on, less that of rows which are quickly losing it.
+
+        An outlier on the right side of the boundary loses a factor of e with each Newton step.
+        Until it has lost nearly all, it hides how far the other rows could move the model.
+        """
+        sample, had = before.sample, before.hessian.row_curvature
+        dominant = had * sample.norms > 100 * self.l2 * self.reading.units.scale.min() ** 2
+        if not dominant.any():
+            return None
+        has = self._placed(sample, weights, before.smoothing).hessian.row_curvature
+        fading = dominant & (has < 0.6 * had)
+        if not fading.any():
+            return None
+        self.preconditioner.blocks = None
+        kept = replace(sample, factors=np.where(fading, 0, sample.factors))
+        return self._placed(kept, weights, before.smoothing)
+
+    def direction(
+        self, curvature: Curvature, weights: Array, gradient: Array, small_gain: float
+    ) -> Direction:
+        """The step that about minimises the quadratic model. May raise PrecisionError."""
+        hessian, inverse = curvature.hessian, self.preconditioner
+
+        def product(direction: Array, out: Array) -> None:
+            hessian.product(direction, out)
+            self.add_penalty(out, direction)
+
+        for stuck in (False, True, True):
+            inverse.refresh(hessian, curvature.sample.norms, self.penalty, stuck)
+            found = conjugate_gradients(
+                product,
+                inverse.apply,
+                gradient,
+                self.shape,
+                small_gain,
+                inverse.usual_iterations,
+                inverse.patience(hessian),
+                self.n_threads,
+            )
+            inverse.note(hessian, found.iterations)
+            if found.finished or found.iterations == MOST_ITERATIONS:
+                break
+        return found

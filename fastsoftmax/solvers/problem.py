@@ -1,0 +1,126 @@
+"""A data set made ready for exact fits, at one strength of penalty after another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._arrays import FLOAT32, FLOAT64, Array
+from .._kernels.threads import thread_count
+from .blocks import Blocks, Reading, RowBlock
+from .columns import FLOAT32_OFFSET, Units
+from .newton import Newton, Solution
+from .objective import Objective
+from .span import SpanObjective
+
+# How far below the others the intercept of a class without rows lies.
+_ABSENT = 40.0
+_SPAN_FEWEST_FEATURES = 600  # below this, Cholesky blocks are cheap
+# Bounds on the ratio of the widest column's curvature to the penalty's.
+_SPAN_CONDITION, _FLOAT32_SPAN_CONDITION = 1e7, 1e3
+
+
+@dataclass
+class Fit:
+    coef: Array  # shaped as scikit-learn's
+    intercept: Array
+    value: float
+    failure: str | None
+    history: dict[str, list[float]]
+
+
+class Problem:
+    """`largest_C` is the weakest penalty to come, which sets the units and the precision."""
+
+    def __init__(
+        self, blocks: Blocks, intercept: bool, loss: str, largest_C: float, n_threads: int | None
+    ) -> None:
+        self.summary = summary = blocks.summary()
+        self.loss = loss
+        self.weights: Array | None = None
+        classes = summary.class_totals.nonzero()[0]
+        if len(classes) < 2:
+            raise ValueError("Only one class has any weight; a classifier needs two.")
+        l2 = 1 / (largest_C * summary.columns.weight)
+        squares = summary.columns.squares(intercept)
+        # A column that the penalty holds down must not be blown up into an outlier.
+        squares_or_penalty = squares + 10 * l2
+        squares_or_penalty[squares_or_penalty == 0] = 1
+        # Powers of two scale without rounding.
+        scale = np.ldexp(1.0, np.frexp(squares_or_penalty)[1] // -2)
+        dtype, shift = summary.dtype, summary.columns.mean if intercept else None
+        if dtype == FLOAT32 and (
+            not 1e-30 < scale.min() <= scale.max() < 1e30
+            or np.abs(summary.columns.mean * scale).max() > FLOAT32_OFFSET
+        ):
+            dtype = FLOAT64
+        if dtype == FLOAT32 and shift is not None:
+            shift = shift.astype(FLOAT32).astype(FLOAT64)
+        reading = Reading(Units(shift, scale), dtype, "cross_entropy", classes)
+
+        threads = thread_count(n_threads)
+        condition = (
+            (squares + summary.is_sparse * summary.columns.mean**2).max() / l2 if l2 else np.inf
+        )
+        if (
+            isinstance(blocks, RowBlock)
+            and len(scale) > max(1.5 * summary.rows, _SPAN_FEWEST_FEATURES)
+            and (summary.is_sparse or summary.rows < 500 * reading.outputs + 1000)
+            and condition < _SPAN_CONDITION
+        ):
+            if condition > _FLOAT32_SPAN_CONDITION:
+                reading = replace(reading, dtype=FLOAT64)
+            self.objective: Objective = SpanObjective(blocks, summary, reading, threads)
+        else:
+            self.objective = Objective(blocks, summary, reading, threads)
+
+    def solve(
+        self,
+        C: float,
+        tol: float,
+        max_iter: int,
+        report: Callable[..., None],
+        start: tuple[Array, Array] | None = None,
+    ) -> Fit:
+        """Start from the given coefficients and intercepts, or else from the last solution."""
+        objective = self.objective
+        objective.set_penalty(1 / (C * self.summary.columns.weight))
+        weights = self.weights if start is None else objective.weights_of(*self._present(*start))
+        is_near = weights is not None
+        if weights is None:
+            weights = objective.start()
+            if self.loss != "cross_entropy":
+                # MSE is flat wherever the softmax saturates. Cross-entropy is not, and leads
+                # into the right valley.
+                weights = Newton(objective, weights, 0.1, False).run(10, report).weights
+        if objective.reading.loss != self.loss:
+            objective.read_as(replace(objective.reading, loss=self.loss))
+        solution = Newton(objective, weights, tol, is_near).run(max_iter, report)
+        self.weights = solution.weights
+        return self._fit_of(solution)
+
+    def _present(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
+        classes = self.objective.reading.classes
+        if len(coef) > 1:
+            coef, intercept = coef[classes], intercept[classes]
+        if len(coef) == 2:
+            coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
+        return coef.T, intercept
+
+    def _fit_of(self, solution: Solution) -> Fit:
+        weights, intercept = self.objective.coefficients_of(solution.weights)
+        if len(intercept) > 1:
+            intercept -= intercept.mean()
+        classes, count = self.objective.reading.classes, len(self.summary.class_totals)
+        if len(classes) < count:
+            if len(classes) == 2:
+                weights, intercept = weights * [-0.5, 0.5], intercept * [-0.5, 0.5]
+            present, offsets = weights, intercept
+            weights = np.zeros((len(weights), count), present.dtype)
+            intercept = np.full(count, offsets.mean() - _ABSENT, present.dtype)
+            weights[:, classes], intercept[classes] = present, offsets
+            # Some present class always scores at least their mean.
+            weights[:, self.summary.class_totals == 0] = present.mean(axis=1, keepdims=True)
+        # Sparse rows read the coefficients by feature, and a dense row reads them by class.
+        coef = weights.T if self.summary.is_sparse else np.ascontiguousarray(weights.T)
+        return Fit(coef, intercept, solution.value, solution.failure, solution.history)
