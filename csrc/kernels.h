@@ -22,6 +22,14 @@ typedef struct {
     int32_t row, col;
 } fs_place;
 
+/* The largest values that each column has had. Every array is padded to whole vectors. */
+typedef struct {
+    fs_matrix top; /* falling down each column; -inf at the start */
+    double growth;
+    void *margins;
+    void *limits; /* receives growth * the last row of `top` - margins */
+} fs_ranking;
+
 /* Compressed sparse rows: row i owns the entries from starts[i] to starts[i + 1]. */
 typedef struct {
     const void *values;
@@ -111,8 +119,9 @@ typedef struct {
     void (*axpy)(double alpha, const void *x, void *y, ptrdiff_t count);
     void (*scale)(double alpha, void *x, ptrdiff_t count);
     int (*all_finite)(const fs_matrix *x);
-    /* Lists and counts the entries that are not below their column's limit, NaN among them. */
-    ptrdiff_t (*not_below)(const fs_matrix *x, const void *limits, fs_place *found);
+    /* Adds the rows of x to a ranking. Lists and counts the entries that are then not below their
+     * column's limit, NaN among them. */
+    ptrdiff_t (*contenders)(const fs_matrix *x, const fs_ranking *ranking, fs_place *found);
     /* out = the sum of `count` matrices that lie `gap` bytes apart, through ReLU if asked. */
     void (*add_up)(const fs_matrix *first, ptrdiff_t gap, int count, int relu,
                    const fs_matrix *out);

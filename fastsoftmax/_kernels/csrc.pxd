@@ -15,6 +15,12 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct fs_place:
         int32_t row, col
 
+    ctypedef struct fs_ranking:
+        fs_matrix top
+        double growth
+        void *margins
+        void *limits
+
     ctypedef struct fs_sparse:
         const void *values
         const int32_t *columns
@@ -71,8 +77,8 @@ cdef extern from "kernels.h" nogil:
         void (*curve)(const fs_matrix *p, const fs_matrix *a, const fs_matrix *u,
                       const fs_matrix *out) noexcept nogil
         int (*all_finite)(const fs_matrix *x) noexcept nogil
-        Py_ssize_t (*not_below)(const fs_matrix *x, const void *limits,
-                                fs_place *found) noexcept nogil
+        Py_ssize_t (*contenders)(const fs_matrix *x, const fs_ranking *ranking,
+                                 fs_place *found) noexcept nogil
         void (*add_up)(const fs_matrix *first, Py_ssize_t gap, int count, int relu,
                        const fs_matrix *out) noexcept nogil
         void (*moments)(const fs_matrix *x, const void *weights,

@@ -1,18 +1,17 @@
-from .csrc cimport fs_matrix, fs_place, fs_selection
+from .csrc cimport fs_matrix, fs_place, fs_ranking, fs_selection
 from .rows cimport Source
 from .runtime cimport Arena
 
 
 cdef struct Candidate:
-    double distance  # squared; an estimate, until its shortlist is settled
+    double score  # q·x - |x|²/2 as estimated, or NaN once the true distance has been compared
     Py_ssize_t row
 
 
 cdef struct Shortlist:
-    # The rows that may be among one query's nearest, nearest first.
+    # The rows that may be among one query's nearest.
     Candidate *candidates
     Py_ssize_t count
-    double squared_length  # of the standardised query
 
 
 cdef struct Search:
@@ -26,7 +25,7 @@ cdef struct Search:
     fs_matrix staged        # standardised rows in the examples' type
     fs_matrix chunk         # the same in float32, beside their half norms
     fs_matrix scores
-    float *limits           # the lowest score that can still enter each shortlist
+    fs_ranking ranking      # its limits are the lowest scores that may still be among the nearest
     fs_place *found
     Shortlist *shortlists
 

@@ -5,20 +5,20 @@ estimates lie too close to tell who is nearer are the rows subtracted from the q
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 
-from .csrc cimport FS_FLOAT32, fs_ahead, fs_matrix, fs_place, fs_selection
+from .csrc cimport FS_FLOAT32, fs_ahead, fs_matrix, fs_place, fs_ranking, fs_selection
 from .matrix cimport (
-    address, put, row_range, some_cols, some_rows, transposed, within,
+    address, get, put, row_range, some_cols, some_rows, transposed, within,
 )
 from .products cimport multiply, scaled
 from .rows cimport Source, read_block, upcoming
 from .runtime cimport Arena, copy, kernels
 
 cdef enum:
-    FEW_QUERIES = 4       # these leave the lanes to the features
-    CHUNK_BYTES = 24_000  # of narrow rows and their scores, which then stay in the L1 cache
-    TILE_ROWS = 12
+    FEW_QUERIES = 4  # these leave the lanes to the features
+    CHUNK_ROWS = 120
+    CHUNK_VALUES = 1_000_000
 
 # Squared lengths beyond these may overflow float32, or have lost terms to underflow.
 cdef double LONGEST = 1e30, SHORTEST = 1e-28
@@ -28,13 +28,12 @@ cdef Search new_search(Arena arena, const Source *examples, const float *half_no
                        Py_ssize_t wanted, Py_ssize_t queries) except *:
     cdef Search search
     cdef Py_ssize_t features = examples.cols, i
-    # Wide rows need taller chunks, to repay streaming the panel of queries.
-    cdef Py_ssize_t height = TILE_ROWS * max(
-        1, CHUNK_BYTES // (4 * TILE_ROWS * (queries + 3 * features + 32)),
-        min(features // TILE_ROWS, queries // 4, 10, 100_000 // features))
+    cdef Py_ssize_t height = max(6, min(CHUNK_ROWS, CHUNK_VALUES // features))
+    if queries < 16:  # few queries only read each row, which should then stay in the L1 cache
+        height = min(height, max(12, 6000 // features // 6 * 6))
     cdef bint few = queries <= FEW_QUERIES
     search.examples, search.half_norms = examples, half_norms
-    search.wanted, search.capacity = wanted, 2 * wanted + 8
+    search.wanted, search.capacity = wanted, 3 * wanted + 8
     # Rounding errors add like a random walk along the sum.
     search.rounding = (4 + sqrt(features)) * FLT_EPSILON
     search.queries = arena.padded(queries, features, examples.type)
@@ -42,7 +41,11 @@ cdef Search new_search(Arena arena, const Source *examples, const float *half_no
     search.staged = arena.padded(height, features, examples.type)
     search.chunk = arena.padded(height, features + 1, FS_FLOAT32)
     search.scores = arena.padded(height, queries, FS_FLOAT32)
-    search.limits = <float *>arena.take(queries * sizeof(float))
+    # An estimated distance errs by rounding (|q|² + |x|²) <= rounding (3 |q|² + 2 |q - x|²), which
+    # is rounding (5 |q|² - 4 score). A score errs by half of that, but two are compared.
+    search.ranking = fs_ranking(
+        arena.padded(wanted, queries, FS_FLOAT32), 1 + 4 * search.rounding,
+        arena.padded(1, queries, FS_FLOAT32).data, arena.padded(1, queries, FS_FLOAT32).data)
     search.found = <fs_place *>arena.take(height * queries * sizeof(fs_place))
     search.shortlists = <Shortlist *>arena.take(queries * sizeof(Shortlist))
     cdef Candidate *candidates = <Candidate *>arena.take(
@@ -65,6 +68,7 @@ cdef void set_queries(Search *search, const Source *queries, fs_selection rows) 
     cdef Py_ssize_t features = examples.cols, done = 0, i
     cdef fs_selection some
     cdef char *row
+    cdef double length
     search.queries = read_block(queries, rows, 0, features, search.queries).dense
     search.panel.cols = search.scores.cols = rows.count
     while done < rows.count:
@@ -74,54 +78,56 @@ cdef void set_queries(Search *search, const Source *queries, fs_selection rows) 
              transposed(some_rows(some_cols(search.panel, done, some.count), 0, features)))
         for i in range(some.count):
             row = address(search.staged, i, 0)
-            search.shortlists[done + i].squared_length = kernels(examples.type).dot(
-                row, row, features)
+            length = kernels(examples.type).dot(row, row, features)
+            (<float *>search.ranking.margins)[done + i] = (
+                5 * search.rounding * length + SHORTEST if length < LONGEST else INFINITY)
         done += some.count
 
 
 cdef inline bint precedes(Candidate a, Candidate b) noexcept nogil:
-    return a.distance <= b.distance and (a.distance < b.distance or a.row < b.row)
-
-
-cdef inline void insert(Candidate *candidates, Py_ssize_t count, Candidate new) noexcept nogil:
-    while count and precedes(new, candidates[count - 1]):
-        candidates[count] = candidates[count - 1]
-        count -= 1
-    candidates[count] = new
+    return a.score >= b.score and (a.score > b.score or a.row < b.row)
 
 
 cdef void settle(Search *search, Py_ssize_t query) noexcept nogil:
     """Cuts a shortlist to the wanted length by true distances. Of equals, the first row stays."""
     cdef Shortlist *shortlist = &search.shortlists[query]
+    cdef Candidate *candidates = shortlist.candidates
     cdef const Source *examples = search.examples
     cdef char *difference = search.staged.data
+    cdef double last = get(search.ranking.top, search.wanted - 1, query)
+    cdef double beyond_doubt = 2 * last - (<float *>search.ranking.limits)[query]
     cdef Candidate one
-    cdef Py_ssize_t i
+    cdef Py_ssize_t certain = 0, i, place
     for i in range(shortlist.count):
-        one = shortlist.candidates[i]
+        one = candidates[i]
+        candidates[i], candidates[certain] = candidates[certain], one
+        certain += one.score > beyond_doubt
+    for i in range(certain, shortlist.count):
+        one, place = candidates[i], i
         read_relative(examples, examples.dense, row_range(one.row, 1),
                       address(search.queries, query, 0), search.staged)
-        one.distance = kernels(examples.type).dot(difference, difference, examples.cols)
-        insert(shortlist.candidates, i, one)
+        one.score = -kernels(examples.type).dot(difference, difference, examples.cols)
+        while place > certain and precedes(one, candidates[place - 1]):
+            candidates[place] = candidates[place - 1]
+            place -= 1
+        candidates[place] = one
+    for i in range(certain, search.wanted):
+        candidates[i].score = NAN
     shortlist.count = search.wanted
 
 
-cdef inline void offer(Search *search, Py_ssize_t query, Py_ssize_t row,
-                       float score) noexcept nogil:
+cdef void shorten(Search *search, Py_ssize_t query, Py_ssize_t most) noexcept nogil:
+    """Drops the rows that have been overtaken, and settles the rest if over `most` are left."""
     cdef Shortlist *shortlist = &search.shortlists[query]
-    cdef double length = shortlist.squared_length, reach
-    insert(shortlist.candidates, shortlist.count, Candidate(length - 2.0 * score, row))
-    shortlist.count += 1
-    if shortlist.count >= search.wanted and length < LONGEST:
-        # An estimate errs by rounding (|q|² + |x|²) <= rounding (3 |q|² + 2 |q - x|²), and both
-        # the last wanted row's and its rival's may.
-        reach = shortlist.candidates[search.wanted - 1].distance
-        reach += 2 * search.rounding * (3 * length + 2 * max(reach, 0)) + SHORTEST
-        while (shortlist.count > search.wanted
-               and shortlist.candidates[shortlist.count - 1].distance > reach):
-            shortlist.count -= 1
-        search.limits[query] = <float>((length - reach) / 2)
-    if shortlist.count == search.capacity:
+    cdef double limit = (<float *>search.ranking.limits)[query]
+    cdef Py_ssize_t kept = 0, i
+    cdef Candidate one
+    for i in range(shortlist.count):
+        one = shortlist.candidates[i]
+        shortlist.candidates[kept] = one
+        kept += not one.score < limit
+    shortlist.count = kept
+    if kept > most:
         settle(search, query)
 
 
@@ -158,28 +164,34 @@ cdef void search_among(Search *search, fs_selection rows) noexcept nogil:
     cdef Py_ssize_t queries = search.queries.rows, height = search.chunk.rows, query, i
     cdef bint takes_all = rows.count <= search.wanted
     for query in range(queries):
-        search.limits[query] = -INFINITY
         search.shortlists[query].count = rows.count if takes_all else 0
         for i in range(search.shortlists[query].count):
             search.shortlists[query].candidates[i].row = rows.first + i
     if takes_all:
         return
+    for i in range(search.wanted):
+        for query in range(queries):
+            (<float *>address(search.ranking.top, i, 0))[query] = -INFINITY
 
     # Sorted rows, taken in order, could each be nearer than all before them.
     cdef Py_ssize_t chunks = (rows.count + height - 1) // height, step = scattering_step(chunks)
     cdef fs_selection current, following = within(rows, 0, height)
     cdef Py_ssize_t position = 0
     cdef fs_place place
-    cdef float score
+    cdef Shortlist *shortlist
     for _ in range(chunks):
         position = (position + step) % chunks
         current, following = following, within(rows, position * height, height)
         score_chunk(search, current, following)
-        for i in range(kernels(FS_FLOAT32).not_below(&search.scores, search.limits, search.found)):
+        for i in range(kernels(FS_FLOAT32).contenders(&search.scores, &search.ranking,
+                                                      search.found)):
             place = search.found[i]
-            score = (<float *>address(search.scores, place.row, place.col))[0]
-            if not score < search.limits[place.col]:
-                offer(search, place.col, current.first + place.row, score)
+            shortlist = &search.shortlists[place.col]
+            shortlist.candidates[shortlist.count] = Candidate(
+                (<float *>address(search.scores, place.row, place.col))[0],
+                current.first + place.row)
+            shortlist.count += 1
+            if shortlist.count == search.capacity:
+                shorten(search, place.col, 2 * search.wanted)
     for query in range(queries):
-        if search.shortlists[query].count > search.wanted:
-            settle(search, query)
+        shorten(search, query, search.wanted)
