@@ -89,6 +89,15 @@ def test_threads_and_blocks_change_nothing(isa, count):
     assert_allclose(found[::-99], reference(X, y, queries[::-99]), rtol=1e-8)
 
 
+@pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-8), ("uint8", 2e-5)])
+def test_mostly_zero_rows_and_many_queries(isa, dtype, rtol):
+    X, y, queries = problem(rows=1000, features=70, queries=333)
+    X, queries = ((50 * part * (part > 1.3)).astype(dtype) for part in (X, queries))
+    X[::50] = queries[0] = 0
+    found = Local(n_threads=1).fit(X, y).residuals(queries)
+    assert_allclose(found[::4], reference(X, y, queries[::4]), rtol=rtol, atol=1e-6)
+
+
 def test_whole_classes_are_the_classical_form():
     random = np.random.default_rng(0)
     faces = random.random((8, 3, 200))

@@ -8,6 +8,7 @@ def queries_between_interrupts(examples: Rows, classes: int, wanted: int) -> int
 def local_residuals(
     examples: Rows,
     half_norms: NDArray[Any],
+    density: float,
     starts: NDArray[Any],
     queries: Rows,
     wanted: int,

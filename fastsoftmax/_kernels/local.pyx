@@ -163,12 +163,12 @@ def queries_between_interrupts(Rows examples not None, Py_ssize_t classes, Py_ss
     return <Py_ssize_t>max(1, CALL_CYCLES / query_cycles(&examples.source, classes, wanted))
 
 
-def local_residuals(Rows examples not None, half_norms, starts, Rows queries not None,
-                    Py_ssize_t wanted, double alpha, bint center, n_threads):
+def local_residuals(Rows examples not None, half_norms, double density, starts,
+                    Rows queries not None, Py_ssize_t wanted, double alpha, bint center, n_threads):
     """Each finite query's residual for each class, in the examples' scale; NaN on overflow.
 
     Class c owns the examples from starts[c] to starts[c + 1]. `half_norms` holds half the squared
-    length of each, as it is read.
+    length of each, as it is read, and `density` the share of values that are then not zero.
     """
     cdef const Source *source = &examples.source
     cdef Py_ssize_t classes = len(starts) - 1, count = queries.source.rows, label
@@ -200,7 +200,7 @@ def local_residuals(Rows examples not None, half_norms, starts, Rows queries not
     job.parts = <Part *>arena.take(parts * sizeof(Part))
     for part in range(parts):
         job.parts[part] = Part(
-            new_search(arena, source, halves, wanted, job.height),
+            new_search(arena, source, halves, density, wanted, job.height),
             <Py_ssize_t *>arena.take(wanted * sizeof(Py_ssize_t)),
             arena.padded(1, source.cols, source.type),
             arena.padded(wanted + 1, source.cols, source.type),

@@ -1,3 +1,5 @@
+from libc.stdint cimport int32_t
+
 from .csrc cimport fs_matrix, fs_place, fs_ranking, fs_selection
 from .rows cimport Source
 from .runtime cimport Arena
@@ -24,6 +26,9 @@ cdef struct Search:
     fs_matrix panel         # the standardised queries as float32 columns, above a row of -1
     fs_matrix staged        # standardised rows in the examples' type
     fs_matrix chunk         # the same in float32, beside their half norms
+    float *values           # the chunk as CSR, if that is worth it; else NULL
+    int32_t *columns
+    Py_ssize_t *starts
     fs_matrix scores
     fs_ranking ranking      # its limits are the lowest scores that may still be among the nearest
     fs_place *found
@@ -31,7 +36,7 @@ cdef struct Search:
 
 
 cdef Search new_search(Arena arena, const Source *examples, const float *half_norms,
-                       Py_ssize_t wanted, Py_ssize_t queries) except *
+                       double density, Py_ssize_t wanted, Py_ssize_t queries) except *
 cdef void set_queries(Search *search, const Source *queries, fs_selection rows) noexcept nogil
 cdef void search_among(Search *search, fs_selection rows) noexcept nogil
 cdef void read_relative(const Source *source, fs_matrix stored, fs_selection rows,

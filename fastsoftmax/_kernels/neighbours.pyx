@@ -6,8 +6,9 @@ estimates lie too close to tell who is nearer are the rows subtracted from the q
 
 from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdint cimport int32_t
 
-from .csrc cimport FS_FLOAT32, fs_ahead, fs_matrix, fs_place, fs_ranking, fs_selection
+from .csrc cimport FS_FLOAT32, fs_ahead, fs_matrix, fs_place, fs_ranking, fs_selection, fs_sparse
 from .matrix cimport (
     address, get, put, row_range, some_cols, some_rows, transposed, within,
 )
@@ -25,7 +26,7 @@ cdef double LONGEST = 1e30, SHORTEST = 1e-28
 
 
 cdef Search new_search(Arena arena, const Source *examples, const float *half_norms,
-                       Py_ssize_t wanted, Py_ssize_t queries) except *:
+                       double density, Py_ssize_t wanted, Py_ssize_t queries) except *:
     cdef Search search
     cdef Py_ssize_t features = examples.cols, i
     cdef Py_ssize_t height = max(6, min(CHUNK_ROWS, CHUNK_VALUES // features))
@@ -40,6 +41,12 @@ cdef Search new_search(Arena arena, const Source *examples, const float *half_no
     search.panel = arena.padded(features + 1, queries, FS_FLOAT32, few)
     search.staged = arena.padded(height, features, examples.type)
     search.chunk = arena.padded(height, features + 1, FS_FLOAT32)
+    search.values = NULL
+    # A sparse term costs about two dense ones, and finding it is shared among the queries.
+    if 2.5 * density + 48.0 / queries < 1 and features >= 32:
+        search.values = <float *>arena.take(height * (features + 1) * sizeof(float))
+        search.columns = <int32_t *>arena.take(height * (features + 1) * sizeof(int32_t))
+        search.starts = <Py_ssize_t *>arena.take((height + 1) * sizeof(Py_ssize_t))
     search.scores = arena.padded(height, queries, FS_FLOAT32)
     # An estimated distance errs by rounding (|q|² + |x|²) <= rounding (3 |q|² + 2 |q - x|²), which
     # is rounding (5 |q|² - 4 score). A score errs by half of that, but two are compared.
@@ -131,6 +138,25 @@ cdef void shorten(Search *search, Py_ssize_t query, Py_ssize_t most) noexcept no
         settle(search, query)
 
 
+cdef void sparse_scores(Search *search, fs_matrix chunk) noexcept nogil:
+    """The chunk's product with the panel, without its zeros."""
+    cdef float *values = search.values
+    cdef int32_t *columns = search.columns
+    cdef const float *row
+    cdef Py_ssize_t stored = 0, i, j
+    cdef float value
+    for i in range(chunk.rows):
+        row = <float *>address(chunk, i, 0)
+        for j in range(chunk.cols):
+            value = row[j]
+            values[stored], columns[stored] = value, <int32_t>j
+            stored += value != 0
+        search.starts[i + 1] = stored
+    cdef fs_sparse compressed = fs_sparse(values, columns, search.starts)
+    cdef fs_selection rows = row_range(0, chunk.rows)
+    kernels(FS_FLOAT32).sparse_gather(&compressed, &rows, &search.panel, &search.scores)
+
+
 cdef void score_chunk(Search *search, fs_selection rows, fs_selection next_rows) noexcept nogil:
     cdef const Source *examples = search.examples
     cdef Py_ssize_t features = examples.cols, i
@@ -145,7 +171,10 @@ cdef void score_chunk(Search *search, fs_selection rows, fs_selection next_rows)
     for i in range(rows.count):
         (<float *>address(chunk, i, features))[0] = search.half_norms[rows.first + i]
     search.scores.rows = rows.count
-    multiply(chunk, search.panel, search.scores, scaled(1, 0), &ahead)
+    if search.values:
+        sparse_scores(search, chunk)
+    else:
+        multiply(chunk, search.panel, search.scores, scaled(1, 0), &ahead)
 
 
 cdef Py_ssize_t scattering_step(Py_ssize_t count) noexcept nogil:

@@ -25,9 +25,10 @@ class NearestRows:
 
     rows: Array
     starts: Array
-    mean: Array
-    scale: float  # a power of two that brings every value within 1 of its mean
+    origin: Array  # the mean of the columns that lie far from zero; the others keep their zeros
+    scale: float  # a power of two that brings every value within 1 of the origin
     half_norms: Array
+    density: float
     n_neighbors: int
     alpha: float
     center: bool
@@ -37,20 +38,23 @@ class NearestRows:
         cls, X: Array, y: Array, n_neighbors: int, alpha: float, center: bool, threads: int | None
     ) -> "NearestRows":
         columns = column_statistics(X, None, None, threads)
-        spread = np.maximum(columns.high - columns.mean, columns.mean - columns.low).max()
+        is_offset = np.abs(columns.mean) > 2 * np.sqrt(columns.variance)
+        origin = np.where(is_offset, columns.mean, 0).astype(compute_dtype(X.dtype))
+        spread = np.maximum(columns.high - origin, origin - columns.low).max()
         scale = 2.0 ** -max(math.frexp(spread)[1], -1000)
-        mean = columns.mean.astype(compute_dtype(X.dtype))
         rows, starts = _grouped(X, y)
         half_norms = np.empty(len(X), FLOAT32)
         step = max(1, _BLOCK_VALUES // X.shape[1])
         for at in range(0, len(X), step):
-            block = Rows(rows[at : at + step], FLOAT64, mean, np.full(len(mean), scale)).take()
+            block = Rows(rows[at : at + step], FLOAT64, origin, np.full(len(origin), scale)).take()
             half_norms[at : at + step] = np.einsum("ij,ij->i", block, block) / 2
+        sample = X[:: 1 + len(X) // 500]
+        density = float(np.mean(sample != origin))
         n_neighbors = int(min(n_neighbors, np.diff(starts).max()))
-        return cls(rows, starts, mean, scale, half_norms, n_neighbors, alpha, center)
+        return cls(rows, starts, origin, scale, half_norms, density, n_neighbors, alpha, center)
 
     def _examples(self, dtype: np.dtype) -> Rows:
-        return Rows(self.rows, dtype, self.mean, np.full(len(self.mean), self.scale))
+        return Rows(self.rows, dtype, self.origin, np.full(len(self.origin), self.scale))
 
     def block_height(self, threads: int | None) -> int:
         classes, examples = len(self.starts) - 1, Rows(self.rows, FLOAT64)
@@ -67,8 +71,8 @@ class NearestRows:
         )
         for dtype in (FLOAT32, FLOAT64) if single else (FLOAT64,):
             result = local_residuals(
-                *(self._examples(dtype), self.half_norms, self.starts, Rows(X, dtype)),
-                *(self.n_neighbors, self.alpha, self.center, threads),
+                *(self._examples(dtype), self.half_norms, self.density, self.starts),
+                *(Rows(X, dtype), self.n_neighbors, self.alpha, self.center, threads),
             )
             if np.isfinite(result).all():
                 break
