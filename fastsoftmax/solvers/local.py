@@ -71,8 +71,15 @@ class NearestRows:
         )
         for dtype in (FLOAT32, FLOAT64) if single else (FLOAT64,):
             result = local_residuals(
-                *(self._examples(dtype), self.half_norms, self.density, self.starts),
-                *(Rows(X, dtype), self.n_neighbors, self.alpha, self.center, threads),
+                self._examples(dtype),
+                self.half_norms,
+                self.density,
+                self.starts,
+                Rows(X, dtype),
+                self.n_neighbors,
+                self.alpha,
+                self.center,
+                threads,
             )
             if np.isfinite(result).all():
                 break
