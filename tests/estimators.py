@@ -13,6 +13,7 @@ ESTIMATORS = {
     "textbook": fs.SoftmaxSGD(loss="mse", learning_rate=0.2, max_steps=200, random_state=0),
     "regression": fs.SoftmaxRegression(),
     "mlp": fs.SoftmaxMLP((16,), max_steps=200, random_state=0),
+    "local": fs.LocalRegressionClassifier(),
 }
 
 
