@@ -89,10 +89,12 @@ def test_sparse_forms(model, form):
 
 @each_estimator(takes_sparse)
 def test_repeated_sparse_entries_add_up(model):
+    # An automatic rate comes out lower for such entries, so the trainers get their full length.
+    model.set_params(**{"max_steps": None} if hasattr(model, "max_steps") else {})
     expected = clone(model).fit(X, y).score(X, y)
     scores = model.fit(with_repeated_entries(X), y).decision_function(with_repeated_entries(X))
     assert_allclose(scores, model.decision_function(X), atol=1e-9)
-    assert model.score(X, y) > expected - 0.1
+    assert model.score(X, y) > expected - 0.03
 
 
 @each_estimator()

@@ -1,0 +1,300 @@
+/* Every kernel of every table that this machine runs, against plain loops. */
+#include "harness.h"
+
+/* On each side of every vector's width, and of the widest tile's. */
+static const ptrdiff_t LENGTHS[] = {1,  2,  3,  4,  5,  7,  8,  9,  15, 16, 17,
+                                    24, 25, 31, 32, 33, 49, 63, 64, 65, 81};
+static const ptrdiff_t HEIGHTS[] = {1, 2, 3, 4, 5, 6, 7, 13, 16, 17};
+
+static void check_elementary(ptrdiff_t n) {
+    BEGIN_CASE("exp and log1p of %td", n);
+    const fs_matrix x = uniform(1, n, BY_ROWS, -80, 0), out = blank(1, n, BY_ROWS, real);
+    if (n > 3) put(x, 0, 1, NAN), put(x, 0, 2, -INFINITY);
+    /* Two units for the kernel, and one for the C library. */
+    kernels->exp(x.data, out.data, n);
+    EACH_ENTRY(i, j, x) {
+        expect("exp", get(out, i, j), exp(get(x, i, j)), 3 * exp(get(x, i, j)));
+        put(x, i, j, exp2(get(x, i, j) + 30));
+    }
+    kernels->log1p(x.data, out.data, n);
+    EACH_ENTRY(i, j, x)
+        expect("log1p", get(out, i, j), log1p(get(x, i, j)), 3 * log1p(get(x, i, j)));
+}
+
+static void check_softmax(ptrdiff_t rows, ptrdiff_t cols, layout order, fs_output output) {
+    const int extras = output == FS_SOFTMAX && random_below(2), in_place = (int)random_below(2);
+    BEGIN_CASE("softmax %d of %td x %td, layout %d, extras %d", output, rows, cols, order, extras);
+    const fs_matrix x = uniform(rows, cols, order, -6, 6);
+    const fs_matrix weights = uniform(1, rows, BY_ROWS, 0.5, 2);
+    if (cols > 2) put(x, 0, 1, -INFINITY), put(x, rows - 1, cols - 1, 7), put(x, rows - 1, 0, 7);
+    if (rows > 3) put(x, 1, cols - 1, NAN), put(x, 2, 0, INFINITY);
+    const fs_matrix scores = copy_of(x),
+                    summary = blank(1, FS_SUMMARY_FIELDS * rows, BY_ROWS, real);
+    const fs_matrix out = output == FS_LOGSUMEXP ? blank(rows, 1, BY_COLUMNS, real)
+                          : in_place             ? x
+                                                 : blank(rows, cols, order, real);
+    kernels->softmax(&x, &out, output, extras ? weights.data : NULL, extras ? summary.data : NULL);
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        double top = -INFINITY, total = 0;
+        for (ptrdiff_t j = 0; j < cols; j++) top = fmax(top, get(scores, i, j));
+        for (ptrdiff_t j = 0; j < cols; j++) {
+            put(scores, i, j, get(scores, i, j) == top ? 0 : get(scores, i, j) - top);
+            total += exp(get(scores, i, j));
+        }
+        const double peak = (extras ? get(weights, 0, i) : 1) / total,
+                     size = 40 + sqrt((double)cols);
+        if (output == FS_LOGSUMEXP) expect("logsumexp", get(out, i, 0), top + log(total), size);
+        for (ptrdiff_t j = 0; j < cols && output != FS_LOGSUMEXP; j++) {
+            const double below = get(scores, i, j), p = peak * exp(below);
+            if (output == FS_SOFTMAX) expect("a probability", get(out, i, j), p, size * p);
+            else expect("a log probability", get(out, i, j), below - log(total), size);
+        }
+        if (!extras || isnan(total)) continue;
+        expect("the top", get(summary, 0, FS_TOP * rows + i), top, 0);
+        expect("the log total", get(summary, 0, FS_LOG_TOTAL * rows + i), log(total), size);
+        expect("the peak", get(summary, 0, FS_PEAK * rows + i), peak, size);
+        expect("the others", get(summary, 0, FS_OTHERS * rows + i), peak * (total - 1), size);
+    }
+    expect_gaps_untouched(out);
+}
+
+static void check_product(int by_dots, ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t cols) {
+    const uint32_t form = random_below(32);
+    BEGIN_CASE("%s of %td x %td x %td, form %u", by_dots ? "dots" : "outer", rows, depth, cols,
+               form);
+    const fs_matrix a = uniform(rows, depth, by_dots ? BY_ROWS : (layout)random_below(3), -1, 1);
+    const fs_matrix b = uniform(depth, cols, by_dots ? BY_COLUMNS : BY_ROWS, -1, 1);
+    const fs_matrix c =
+        form & 1 ? uniform(rows, cols, BY_ROWS, -1, 1) : blank(rows, cols, BY_ROWS, real);
+    const fs_matrix before = copy_of(c), gate = uniform(rows, cols, BY_ROWS, -1, 3);
+    const fs_finish finish = {form & 2 ? -0.5 : 1, form & 1 ? 0.25 : 0, (form & 4) != 0,
+                              form & 8 ? gate.data : NULL};
+    const fs_ahead ahead = {gate, some_of(rows, rows, (int)random_below(2))};
+    (by_dots ? kernels->dots : kernels->outer)(&a, &b, &c, &finish, form & 16 ? &ahead : NULL);
+    EACH_ENTRY(i, j, c) {
+        double sum = form & 1 ? finish.beta * get(before, i, j) : 0;
+        for (ptrdiff_t k = 0; k < depth; k++) sum += finish.alpha * get(a, i, k) * get(b, k, j);
+        if ((finish.relu && sum < 0) || (finish.gate && get(gate, i, j) <= 0)) sum = 0;
+        expect("an entry", get(c, i, j), sum, 2.0 * (double)(depth + 1));
+    }
+    expect_gaps_untouched(c);
+}
+
+static void check_sparse(ptrdiff_t count, ptrdiff_t cols, int indexed) {
+    enum { FEATURES = 9 };
+    BEGIN_CASE("sparse products of %td rows and %td columns, index %d", count, cols, indexed);
+    ptrdiff_t *starts = guarded((count + 2) * (ptrdiff_t)sizeof *starts);
+    starts[0] = 0;
+    for (ptrdiff_t i = 0; i <= count; i++) starts[i + 1] = starts[i] + 5 * random_below(4);
+    const ptrdiff_t stored = starts[count + 1];
+    int32_t *columns = guarded(stored * 4);
+    for (ptrdiff_t entry = 0; entry < stored; entry++)
+        columns[entry] = (int32_t)random_below(FEATURES);
+    const fs_matrix values = uniform(1, stored, BY_ROWS, -1, 1),
+                    thin = blank(count, cols, BY_ROWS, real);
+    const fs_matrix dense = uniform(FEATURES, cols, BY_ROWS, -1, 1), before = copy_of(dense);
+    const fs_sparse x = {values.data, columns, starts};
+    const fs_selection rows = some_of(count + 1, count, indexed);
+    kernels->sparse_gather(&x, &rows, &dense, &thin);
+    kernels->sparse_scatter(&x, &rows, &thin, -0.5, &dense);
+    for (ptrdiff_t j = 0; j < cols; j++) {
+        double scattered[FEATURES] = {0};
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const ptrdiff_t row = fs_selected(&rows, i);
+            double sum = 0;
+            for (ptrdiff_t entry = starts[row]; entry < starts[row + 1]; entry++) {
+                sum += get(values, 0, entry) * get(before, columns[entry], j);
+                scattered[columns[entry]] -= 0.5 * get(values, 0, entry) * get(thin, i, j);
+            }
+            expect("a gathered entry", get(thin, i, j), sum, 30);
+        }
+        for (int k = 0; k < FEATURES; k++)
+            expect("a scattered entry", get(dense, k, j), get(before, k, j) + scattered[k], 100);
+    }
+    expect_gaps_untouched(thin);
+    expect_gaps_untouched(dense);
+}
+
+static void check_load(ptrdiff_t count, ptrdiff_t cols, layout order, fs_type type) {
+    const uint32_t form = random_below(8);
+    BEGIN_CASE("load of %td x %td, layout %d, type %d, form %u", count, cols, order, type, form);
+    const fs_matrix source = blank(count + 1, cols, order, type),
+                    out = blank(count, cols, BY_ROWS, real);
+    const fs_matrix shift = uniform(1, cols, BY_ROWS, -1, 1),
+                    scale = uniform(1, cols, BY_ROWS, 1, 2);
+    EACH_ENTRY(i, j, source) {
+        for (int byte = 0; byte < bytes_of(type); byte++)
+            place(source, i, j)[byte] = (char)random_below(256);
+        if (type <= FS_FLOAT64) put(source, i, j, random_below(1 << 30) / 1e6 - 500);
+    }
+    const fs_selection rows = some_of(count + 1, count, form & 1);
+    kernels->load(&source, &rows, form & 2 ? shift.data : NULL, form & 4 ? scale.data : NULL, &out);
+    EACH_ENTRY(i, j, out) {
+        const double value = get(source, fs_selected(&rows, i), j);
+        const double moved = value - (form & 2 ? get(shift, 0, j) : 0);
+        expect("an entry", get(out, i, j), moved * (form & 4 ? get(scale, 0, j) : 1),
+               form & 6 ? 4 * (fabs(value) + 1) : fabs(value));
+    }
+    expect_gaps_untouched(out);
+}
+
+static void check_vectors(ptrdiff_t n) {
+    BEGIN_CASE("dot and axpy of %td", n);
+    const fs_matrix x = uniform(1, n, BY_ROWS, -1, 1), y = uniform(1, n, BY_ROWS, -1, 1),
+                    before = copy_of(y);
+    double sum = 0;
+    EACH_ENTRY(i, j, x) sum += get(x, i, j) * get(y, i, j);
+    expect("dot", kernels->dot(x.data, y.data, n), sum, 2.0 * (double)n);
+    kernels->axpy(0.25, x.data, y.data, n);
+    EACH_ENTRY(i, j, x) expect("axpy", get(y, i, j), get(before, i, j) + 0.25 * get(x, i, j), 2);
+}
+
+static void check_all_finite(ptrdiff_t rows, ptrdiff_t cols) {
+    BEGIN_CASE("all_finite of %td x %td", rows, cols);
+    const fs_matrix x = uniform(rows, cols, BY_ROWS, -3e38, 3e38);
+    expect("the verdict on finite values", kernels->all_finite(&x), 1, 0);
+    put(x, random_below((uint32_t)rows), random_below((uint32_t)cols),
+        (double[]){NAN, INFINITY, -INFINITY}[random_below(3)]);
+    expect("the verdict on another", kernels->all_finite(&x), 0, 0);
+}
+
+static void check_not_below(ptrdiff_t rows, ptrdiff_t cols) {
+    BEGIN_CASE("not_below of %td x %td", rows, cols);
+    const fs_matrix x = uniform(rows, cols, BY_ROWS, -1, 1),
+                    limits = uniform(1, cols, BY_ROWS, -1, 1);
+    put(x, 0, 0, NAN);
+    put(x, rows - 1, cols - 1, get(limits, 0, cols - 1));
+    fs_place *found = guarded(rows * cols * (ptrdiff_t)sizeof *found), *next = found;
+    const ptrdiff_t count = kernels->not_below(&x, limits.data, found);
+    EACH_ENTRY(i, j, x) {
+        if (get(x, i, j) < get(limits, 0, j)) continue;
+        expect("a row", next->row, (double)i, 0);
+        expect("a column", next++->col, (double)j, 0);
+    }
+    expect("the count", (double)count, (double)(next - found), 0);
+}
+
+static void check_add_up(ptrdiff_t rows, ptrdiff_t cols) {
+    const int terms = 1 + (int)random_below(3), relu = (int)random_below(2);
+    BEGIN_CASE("add_up of %d times %td x %td, relu %d", terms, rows, cols, relu);
+    const fs_matrix stack = uniform(terms * rows, cols, BY_ROWS, -1, 1),
+                    out = blank(rows, cols, BY_ROWS, real);
+    fs_matrix first = stack;
+    first.rows = rows;
+    kernels->add_up(&first, rows * stack.row_step, terms, relu, &out);
+    EACH_ENTRY(i, j, out) {
+        double sum = 0;
+        for (int term = 0; term < terms; term++) sum += get(stack, term * rows + i, j);
+        expect("a sum", get(out, i, j), relu ? fmax(sum, 0) : sum, 6);
+    }
+    expect_gaps_untouched(out);
+}
+
+static void check_moments(ptrdiff_t rows, ptrdiff_t cols, int weighted) {
+    BEGIN_CASE("moments of %td x %td, weights %d", rows, cols, weighted);
+    const fs_matrix x = uniform(rows, cols, BY_ROWS, -1, 1),
+                    weights = uniform(1, rows, BY_ROWS, 0.5, 1);
+    const fs_matrix out = uniform(4, cols, BY_ROWS, -0.5, 0.5), before = copy_of(out);
+    put(weights, 0, rows / 2, 0);
+    kernels->moments(&x, weighted ? weights.data : NULL, &out);
+    for (ptrdiff_t j = 0; j < cols; j++) {
+        double found[4] = {get(before, 0, j), get(before, 1, j), get(before, 2, j),
+                           get(before, 3, j)};
+        for (ptrdiff_t i = 0; i < rows; i++) {
+            const double weight = weighted ? get(weights, 0, i) : 1, value = get(x, i, j);
+            found[0] += weight * value;
+            found[1] += weight * value * value;
+            if (weight > 0) found[2] = fmin(found[2], value), found[3] = fmax(found[3], value);
+        }
+        for (int k = 0; k < 4; k++) expect("a moment", get(out, k, j), found[k], k < 2 ? 40 : 0);
+    }
+    expect_gaps_untouched(out);
+}
+
+static void check_update(ptrdiff_t rows, ptrdiff_t cols, fs_optimizer optimizer) {
+    enum { NO_DECAY, BY_ROW, BY_COLUMN };
+    const uint32_t form = random_below(3);
+    BEGIN_CASE("update %d of %td x %td, decay %u", optimizer, rows, cols, form);
+    const fs_rule rule = {optimizer, 0.1, 0.9, 0.99, 1e-3};
+    const fs_matrix gradient = uniform(rows, cols, BY_ROWS, -1, 1),
+                    w = uniform(rows, cols, BY_ROWS, -1, 1);
+    const fs_matrix m = uniform(rows, cols, BY_ROWS, -1, 1),
+                    v = uniform(rows, cols, BY_ROWS, 0.1, 1);
+    const fs_matrix old_w = copy_of(w), old_m = copy_of(m), old_v = copy_of(v);
+    fs_matrix decay = {0};
+    if (form == BY_ROW) decay = uniform(rows, 1, BY_COLUMNS, 0, 1), decay.col_step = 0;
+    if (form == BY_COLUMN) decay = uniform(1, cols, BY_ROWS, 0, 1), decay.row_step = 0;
+    kernels->update(&rule, &gradient, &decay, &w, optimizer == FS_SGD ? NULL : m.data,
+                    optimizer == FS_ADAM ? v.data : NULL);
+    EACH_ENTRY(i, j, w) {
+        const double slope = get(gradient, i, j) + (form ? get(decay, i, j) * get(old_w, i, j) : 0);
+        double mean = get(old_m, i, j), square = get(old_v, i, j), move = slope;
+        if (optimizer == FS_MOMENTUM) move = mean = 0.9 * mean + slope;
+        if (optimizer == FS_ADAM) {
+            mean = 0.9 * mean + 0.1 * slope;
+            square = 0.99 * square + 0.01 * slope * slope;
+            move = mean / (sqrt(square) + rule.epsilon);
+        }
+        expect("a weight", get(w, i, j), get(old_w, i, j) - rule.rate * move, 8);
+        expect("a first moment", get(m, i, j), mean, 8);
+        expect("a second moment", get(v, i, j), square, 8);
+    }
+    expect_gaps_untouched(w);
+    expect_gaps_untouched(m);
+    expect_gaps_untouched(v);
+}
+
+static void check_each_softmax(ptrdiff_t rows, ptrdiff_t cols) {
+    for (fs_output output = FS_SOFTMAX; output <= FS_LOGSUMEXP; output++) {
+        check_softmax(rows, cols, BY_ROWS, output);
+        check_softmax(rows, cols, BY_COLUMNS, output);
+    }
+}
+
+static void check_shape(ptrdiff_t rows, ptrdiff_t length) {
+    check_each_softmax(rows, length);
+    for (int variant = 0; variant < 2; variant++) {
+        check_product(variant, rows, length, 1 + random_below(9));
+        check_product(variant, rows, random_below(9), length);
+        check_sparse(rows, length, variant);
+        check_moments(rows, length, variant);
+    }
+    for (fs_type type = FS_FLOAT32; type <= FS_INT64; type++)
+        for (layout order = BY_ROWS; order <= STRIDED; order++)
+            check_load(rows, length, order, type);
+    check_all_finite(rows, length);
+    check_not_below(rows, length);
+    check_add_up(rows, length);
+    for (fs_optimizer rule = FS_SGD; rule <= FS_ADAM; rule++) check_update(rows, length, rule);
+}
+
+static void check_table(void) {
+    EACH(length, LENGTHS) {
+        check_vectors(length);
+        for (int repeat = 0; repeat < 10; repeat++) check_elementary(length);
+        EACH(rows, HEIGHTS) check_shape(rows, length);
+    }
+    /* Past the kernels' blocks of rows, of classes and of depth. */
+    check_each_softmax(577, 3);
+    check_each_softmax(3, 4099);
+    for (int repeat = 0; repeat < 8; repeat++) {
+        check_product(repeat % 2, 401, 170, 3);
+        check_product(repeat % 2, 7, 700, 9);
+        check_product(repeat % 2, 3, 41, 300);
+    }
+}
+
+int main(void) {
+    /* A kernel that joins the table needs a check above. */
+    _Static_assert(sizeof(fs_kernels) == 16 * sizeof(void *), "a kernel has no check");
+    for (int rank = 0; (isa = fs_supported_isa(rank)); rank++) {
+        comparisons = 0;
+        for (real = FS_FLOAT32; real <= FS_FLOAT64; real++)
+            for (ends_at_guard = 0; ends_at_guard < 2; ends_at_guard++) {
+                kernels = isa->kernels[real];
+                check_table();
+            }
+        printf("%s: %ld values agree\n", isa->name, comparisons);
+    }
+    return comparisons == 0;
+}
