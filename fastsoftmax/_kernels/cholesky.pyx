@@ -42,7 +42,7 @@ cdef struct Job:
     # For building:
     const Sketch *sketch
     const double *leverage
-    const double *penalty
+    fs_matrix penalty
     double budget
     Part *parts
     # For solving: a row for each class.
@@ -108,7 +108,8 @@ cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nog
         largest = max(largest, get(block, j, j))
     for j in range(size):
         # A margin above rounding error lets duplicate and constant columns through.
-        own.diagonal[j] = (get(block, j, j) + job.penalty[j]) * (1 + (4e-6 if single else 1e-13))
+        own.diagonal[j] = get(block, j, j) + get(job.penalty, group % job.penalty.rows, j)
+        own.diagonal[j] *= 1 + (4e-6 if single else 1e-13)
         if own.diagonal[j] < 1e-30 * largest:
             own.diagonal[j] = largest
         put(block, j, j, own.diagonal[j])
@@ -158,7 +159,8 @@ cdef void solve_part(void *context, int part, int parts) noexcept nogil:
 
 
 cdef class BlockFactors:
-    """`leverage` has a positive value for each of the Hessian's rows, `penalty` one for each input.
+    """`leverage` has a positive value for each of the Hessian's rows. `penalty` has one for each
+    input, or such a row for each block.
 
     `weakest_pivot` is the smallest share of an input's curvature that the inputs before it leave
     unexplained, and 0 if a block could not be factored.
@@ -180,7 +182,10 @@ cdef class BlockFactors:
         job.sketch, job.inputs, job.budget = &hessian.sketch, inputs, budget
         job.groups = outputs if by_class else 1
         job.leverage = <double *>vector(leverage, np.float64, hessian.job.rows.count)
-        job.penalty = <double *>vector(penalty, np.float64, inputs)
+        job.penalty = view(penalty)
+        vector(penalty, np.float64, inputs * (job.groups if job.penalty.rows > 1 else 1))
+        if job.penalty.cols != inputs:
+            raise ValueError("The penalty does not fit the inputs.")
         self.arena = Arena()
         job.blocks = self.arena.padded(job.groups * inputs, inputs, type)
         job.sides = self.arena.padded(outputs, inputs, type)

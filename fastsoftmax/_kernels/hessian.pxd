@@ -7,7 +7,7 @@ from .passes cimport Job, LinearPass
 cdef struct Sketch:
     Job *job
     const double *factors  # of each row's weight
-    double smoothing
+    double smoothing, convexity
     double *row_totals     # of each row of job.a, in absolute value
     double *row_curvature
     fs_matrix class_curvature  # a row for each thread

@@ -38,7 +38,7 @@ cdef void describe_rows(const Sketch *sketch, fs_selection rows, double *class_c
     cdef Py_ssize_t i, k, row, position
     cdef floating *p
     cdef floating *a
-    cdef floating weight, p_dot_r, slope, convexity = min(10 * smoothing, 1)
+    cdef floating weight, p_dot_r, slope, convexity = sketch.convexity
     cdef double total, curvature, own
     for i in range(rows.count):
         row, position = fs_selected(&rows, i), rows.first - job.rows.first + i
@@ -143,8 +143,13 @@ cdef Py_ssize_t keep_entries(Sketch *sketch, const floating *thresholds, floatin
 cdef class Hessian(LinearPass):
     """The Hessian on the rows in `index`, once `place` has been called."""
 
-    def place(self, weights, factors, double smoothing):
-        """Fixes the point, and a factor for each row's weight."""
+    @property
+    def dtype(self):
+        return self.rows.dtype
+
+    def place(self, weights, factors, double smoothing, bint plain=False):
+        """Fixes the point, and a factor for each row's weight. A `plain` Hessian is convex and
+        keeps all its entries."""
         cdef Job *job = &self.job
         cdef Sketch *sketch = &self.sketch
         cdef fs_matrix given = self.like_weights(weights), scores = job.parts[0].room.scores
@@ -152,6 +157,7 @@ cdef class Hessian(LinearPass):
         if job.p.data:
             raise ValueError("A Hessian is placed once.")
         sketch.job, sketch.smoothing = job, smoothing
+        sketch.convexity = 1 if plain else min(10 * smoothing, 1)
         sketch.factors = <double *>vector(factors, np.float64, count)
         job.p = self.arena.padded(count, scores.cols, scores.type, not has_contiguous_rows(scores))
         job.a = self.arena.padded(count, scores.cols, scores.type, not has_contiguous_rows(scores))
@@ -167,7 +173,7 @@ cdef class Hessian(LinearPass):
             for part in range(job.part_count):
                 kernels(FS_FLOAT64).axpy(1, address(sketch.class_curvature, part, 0), by_class,
                                          scores.cols)
-        if not (job.source.is_sparse or job.truth.mse):
+        if not (plain or job.source.is_sparse or job.truth.mse):
             self.thin_out()
 
     cdef void thin_out(self) except *:
@@ -198,6 +204,18 @@ cdef class Hessian(LinearPass):
         self.cycles = count * entry_cycles + job.rows.count * inputs / 2
         if has_contiguous_rows(job.weights):
             self.lay_out_weights(inputs, classes, True)
+
+    def diagonals(self):
+        """The diagonal of each row's Hessian in its scores."""
+        cdef fs_matrix p = self.job.p, a = self.job.a
+        cdef Py_ssize_t i, k
+        diagonals = np.empty((p.rows, p.cols), self.rows.dtype)
+        cdef fs_matrix out = view(diagonals)
+        for i in range(p.rows):
+            for k in range(p.cols):
+                put(out, i, k, own_curvature(get(p, i, k), fabs(get(a, i, k)),
+                                             self.sketch.row_totals[i]))
+        return diagonals
 
     def product(self, direction, out):
         """out = the Hessian times `direction`."""

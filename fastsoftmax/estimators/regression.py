@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._arrays import Array, check_choice, check_number
+from .._arrays import Array, check_choice, check_number, require_finite
 from .._kernels.loss import LOSSES
 from ..solvers.blocks import RowBlock
 from ..solvers.problem import Problem
@@ -20,13 +20,16 @@ from ._validation import checked_features, checked_labels, with_class_weight
 class SoftmaxRegression(SoftmaxClassifier):
     """Multinomial logistic regression that reaches its optimum, on scaled or unscaled data.
 
-    It minimises the weighted mean loss + ||coef_||^2 / (2 C sum(weights)), as scikit-learn's
-    `LogisticRegression` does. The intercept is not penalised.
+    It minimises the weighted mean loss + penalty / (C sum(weights)), as scikit-learn's
+    `LogisticRegression` does, with penalty = l1_ratio |coef_| + (1 - l1_ratio) |coef_|^2 / 2.
+    The intercept is not penalised.
 
     Parameters
     ----------
     C : float
         The inverse strength of the penalty. `numpy.inf` turns it off.
+    l1_ratio : float
+        From 0 (L2) to 1 (L1). Above 0, coefficients can be exactly zero.
     loss : {"cross_entropy", "mse"}
         "mse" is not convex, and is solved to a stationary point.
     tol : float
@@ -52,6 +55,7 @@ class SoftmaxRegression(SoftmaxClassifier):
     """
 
     C: float = 1.0
+    l1_ratio: float = 0.0
     loss: str = "cross_entropy"
     tol: float = 1e-5
     max_iter: int = 200
@@ -66,6 +70,7 @@ class SoftmaxRegression(SoftmaxClassifier):
         """y holds labels, or rows of class probabilities."""
         with fitting(self):
             check_number("C", self.C, 0, ends="(]")
+            check_number("l1_ratio", self.l1_ratio, 0, 1, ends="[]")
             check_number("tol", self.tol, 0)
             check_number("max_iter", self.max_iter, 0, whole=True)
             check_choice("loss", self.loss, LOSSES)
@@ -75,6 +80,8 @@ class SoftmaxRegression(SoftmaxClassifier):
             labels = with_class_weight(
                 checked_labels(y, X.shape[0], sample_weight), self.class_weight
             )
+            if labels.weighted_rows() is not None:
+                require_finite(X, "X")
             start = self._warm_start(labels.classes)
             self.classes_ = labels.classes
             block = RowBlock(
@@ -85,7 +92,9 @@ class SoftmaxRegression(SoftmaxClassifier):
                 labels.weighted_rows(),
                 self.n_threads,
             )
-            problem = Problem(block, self.fit_intercept, self.loss, self.C, self.n_threads)
+            problem = Problem(
+                block, self.fit_intercept, self.loss, self.C, self.n_threads, self.l1_ratio
+            )
             with progress_bar(self.verbose, type(self).__name__, "iteration") as report:
                 fit = problem.solve(self.C, self.tol, self.max_iter, report, start)
             self.coef_, self.intercept_, self.history_ = fit.coef, fit.intercept, fit.history

@@ -10,7 +10,6 @@ from .._kernels.vectors import blend, dot
 
 Operator = Callable[[Array, Array], None]  # writes its result to the second array
 
-# They stop when the last third of the iterations made less than this share of the gain.
 _LOOSE, _STRICT = 0.1, 0.025
 
 
@@ -20,6 +19,11 @@ class Direction:
     gain: float  # the decrease that the quadratic model predicts
     iterations: int
     finished: bool
+
+
+def has_levelled_off(gains: list[float], share: float = _LOOSE) -> bool:
+    """Whether the last third of these running totals added at most this share of the last."""
+    return len(gains) > 1 and gains[-1] - gains[-1 - (len(gains) + 1) // 3] <= share * gains[-1]
 
 
 def conjugate_gradients(
@@ -54,10 +58,10 @@ def conjugate_gradients(
         blend(step, 1, direction, length, n_threads)
         gain = gains[-1] + length * energy / 2
         gains.append(gain)
-        recent = (gain - gains[-1 - (count + 2) // 3]) / gain
-        if gain > small_gain and recent < _LOOSE:
+        if gain > small_gain and has_levelled_off(gains):
             return Direction(step, gain, count, True)
-        if count >= 0.8 * usual_iterations and recent < max(_STRICT, 1e-3 * small_gain / gain):
+        strictness = max(_STRICT, 1e-3 * small_gain / gain) if gain else 1
+        if count >= 0.8 * usual_iterations and has_levelled_off(gains, strictness):
             return Direction(step, gain, count, True)
         blend(residual, 1, image, -length, n_threads)
         precondition(residual, improved)

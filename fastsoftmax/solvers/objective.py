@@ -50,9 +50,9 @@ class Objective:
         self.read_as(replace(self.reading, dtype=FLOAT64))
         return True
 
-    def set_penalty(self, l2: float) -> None:
+    def set_penalty(self, strength: float) -> None:
         scale = self.reading.units.scale
-        self.l2, self.penalty[: len(scale)] = l2, l2 * scale**2
+        self.l2, self.penalty[: len(scale)] = strength, strength * scale**2
 
     @property
     def is_penalised(self) -> bool:
@@ -63,7 +63,7 @@ class Objective:
         weights = np.zeros(self.shape)
         if self.reading.intercept:
             logs = np.log(self.summary.class_totals[self.reading.classes])
-            weights[-1] = logs - logs.mean() if self.centres else logs[1] - logs[0]
+            weights[-1] = logs - logs.mean() if self.shape[1] > 1 else logs[1] - logs[0]
         return weights
 
     def weights_of(self, coef: Array, intercept: Array) -> Array:

@@ -9,6 +9,7 @@ from .._arrays import FLOAT32, FLOAT64, Array
 from .._kernels.threads import thread_count
 from .blocks import Blocks, Reading, RowBlock
 from .columns import FLOAT32_OFFSET, Units
+from .elastic import ElasticObjective
 from .newton import Newton, Solution
 from .objective import Objective
 from .span import SpanObjective
@@ -33,10 +34,16 @@ class Problem:
     """`largest_C` is the weakest penalty to come, which sets the units and the precision."""
 
     def __init__(
-        self, blocks: Blocks, intercept: bool, loss: str, largest_C: float, n_threads: int | None
+        self,
+        blocks: Blocks,
+        intercept: bool,
+        loss: str,
+        largest_C: float,
+        n_threads: int | None,
+        l1_ratio: float = 0.0,
     ) -> None:
         self.summary = summary = blocks.summary()
-        self.loss = loss
+        self.loss, self.l1_ratio = loss, l1_ratio
         self.weights: Array | None = None
         classes = summary.class_totals.nonzero()[0]
         if len(classes) < 2:
@@ -56,13 +63,19 @@ class Problem:
             dtype = FLOAT64
         if dtype == FLOAT32 and shift is not None:
             shift = shift.astype(FLOAT32).astype(FLOAT64)
-        reading = Reading(Units(shift, scale), dtype, "cross_entropy", classes)
+        if l1_ratio and summary.is_sparse and shift is not None:
+            shift = np.zeros_like(shift)
+        reading = Reading(Units(shift, scale), dtype, loss, classes)
 
         threads = thread_count(n_threads)
         condition = (
             (squares + summary.is_sparse * summary.columns.mean**2).max() / l2 if l2 else np.inf
         )
-        if (
+        if l1_ratio:
+            self.objective: Objective = ElasticObjective(
+                blocks, summary, reading, threads, l1_ratio
+            )
+        elif (
             isinstance(blocks, RowBlock)
             and len(scale) > max(1.5 * summary.rows, _SPAN_FEWEST_FEATURES)
             and (summary.is_sparse or summary.rows < 500 * reading.outputs + 1000)
@@ -70,9 +83,16 @@ class Problem:
         ):
             if condition > _FLOAT32_SPAN_CONDITION:
                 reading = replace(reading, dtype=FLOAT64)
-            self.objective: Objective = SpanObjective(blocks, summary, reading, threads)
+            self.objective = SpanObjective(blocks, summary, reading, threads)
         else:
             self.objective = Objective(blocks, summary, reading, threads)
+
+    def first_active_C(self) -> float:
+        """The C above which the L1 term lets a coefficient leave zero; inf if there is none."""
+        scale = self.objective.reading.units.scale
+        gradient = self.objective.evaluate(self.objective.start())[1][: len(scale)]
+        steepest = float((abs(gradient).max(axis=1) / scale).max()) * self.summary.columns.weight
+        return self.l1_ratio / steepest if steepest else np.inf
 
     def solve(
         self,
@@ -92,9 +112,9 @@ class Problem:
             if self.loss != "cross_entropy":
                 # MSE is flat wherever the softmax saturates. Cross-entropy is not, and leads
                 # into the right valley.
+                objective.read_as(replace(objective.reading, loss="cross_entropy"))
                 weights = Newton(objective, weights, 0.1, False).run(10, report).weights
-        if objective.reading.loss != self.loss:
-            objective.read_as(replace(objective.reading, loss=self.loss))
+                objective.read_as(replace(objective.reading, loss=self.loss))
         solution = Newton(objective, weights, tol, is_near).run(max_iter, report)
         self.weights = solution.weights
         return self._fit_of(solution)

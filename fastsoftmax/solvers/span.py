@@ -61,8 +61,8 @@ class SpanObjective(Objective):
             shift = None if self.mean is None else self.mean[columns]
             yield columns, Rows(self.X[:, columns], FLOAT64, shift).take(self.data.index)
 
-    def set_penalty(self, l2: float) -> None:
-        self.l2 = l2
+    def set_penalty(self, strength: float) -> None:
+        self.l2 = strength
 
     def start(self) -> Array:
         return np.vstack([super().start(), np.zeros((self.count, self.shape[1]))])
