@@ -34,6 +34,15 @@ def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
+@pytest.fixture(autouse=True)
+def _two_blas_threads():
+    """Set from a thread that then ends, since a live one may keep others from changing it."""
+    with ThreadPoolExecutor(1) as pool:
+        limits = pool.submit(threadpool_limits, 2, "blas").result()
+    yield
+    limits.restore_original_limits()
+
+
 def run_python(code, **variables):
     command, root = [sys.executable, "-c", code], Path(fs.__file__).parents[1]
     return subprocess.run(
@@ -88,13 +97,28 @@ def test_container_quota(tmp_path, files, cores):
 def test_python_threads_that_crowd_the_machine_get_the_same_bits(model):
     model.set_params(n_threads=3)
     expected = model.fit(X, y).decision_function(X)
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(6) as pool:
+    with ThreadPoolExecutor(6) as pool:
         before = blas_threads()
         fits = [pool.submit(fitted_scores, model, X, y) for _ in range(4)]
         predictions = [pool.submit(model.decision_function, X) for _ in range(12)]
         for job in fits + predictions:
             assert_array_equal(job.result(), expected)
         assert blas_threads() == before
+
+
+def test_blas_is_held_from_the_first_fit_to_the_last_on_any_thread():
+    hold = threads.serial_blas
+    with ThreadPoolExecutor(1) as pool:
+        with hold:
+            pool.submit(hold.__enter__).result()
+        assert blas_threads() == {1}
+        pool.submit(hold.__exit__).result()
+        assert blas_threads() == {2}
+        pool.submit(hold.__enter__).result()
+        with hold:
+            pool.submit(hold.__exit__).result()
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
 
 
 def test_joblib_processes_get_the_same_bits():
@@ -118,7 +142,7 @@ def test_fork_while_another_thread_fits():
     endless = clone(model).set_params(
         max_steps=10**9, callback=lambda _: started.set() or done.is_set()
     )
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool:
         before, job = blas_threads(), pool.submit(endless.fit, X, y)
         try:
             assert started.wait(60)
@@ -169,16 +193,15 @@ def test_a_thousand_fits_leak_nothing():
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    with threadpool_limits(2, "blas"):
-        memory_after(len(models))
-        counts = blas_threads(), native_threads(), sys.getrefcount(rows)
-        # The kernels take their memory from Python's allocator, so this sees it.
-        tracemalloc.start()
-        try:
-            settled, final = memory_after(200), memory_after(800)
-        finally:
-            tracemalloc.stop()
-        assert final - settled < 800 * 64
-        assert blas_threads() == counts[0]
-        assert native_threads() <= counts[1]
-        assert sys.getrefcount(rows) == counts[2]
+    memory_after(len(models))
+    counts = blas_threads(), native_threads(), sys.getrefcount(rows)
+    # The kernels take their memory from Python's allocator, so this sees it.
+    tracemalloc.start()
+    try:
+        settled, final = memory_after(200), memory_after(800)
+    finally:
+        tracemalloc.stop()
+    assert final - settled < 800 * 64
+    assert blas_threads() == counts[0]
+    assert native_threads() <= counts[1]
+    assert sys.getrefcount(rows) == counts[2]

@@ -40,6 +40,7 @@ def test_units_and_offsets_do_not_change_the_model(make, dtype, power):
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
 @pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_the_automatic_rate_keeps_the_penalty_in_the_users_units(form, intercept):
     X, y = reference.blobs(200, 5, 3)
     X = np.c_[(X + 1) * [0.1, 1, 1, 5, 20], np.full(200, 3), X[:, 1] + 1]

@@ -42,6 +42,15 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(blas: Any, count: int) -> bool:
+    """Returns whether it worked. In threadpoolctl 3.8, only the first thread to set OpenBLAS's
+    count may set it again until it lets go, and the fit that ends last may be on any thread."""
+    blas.set_num_threads(count)
+    if hasattr(blas, "clear_controlling_thread"):
+        blas.clear_controlling_thread()
+    return blas.get_num_threads() == count
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any caller is inside, since the count is process-wide.
 
@@ -58,10 +67,9 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._counts = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
-                for blas, count in self._counts:
-                    if count != 1:
-                        blas.set_num_threads(1)
+                for blas in _blas_libraries():
+                    if (count := blas.get_num_threads()) != 1 and _set_threads(blas, 1):
+                        self._counts.append((blas, count))
             self._holders.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
@@ -71,9 +79,7 @@ class _SerialBlas:
 
     def _restore_if_unused(self) -> None:
         while self._counts and not self._holders:
-            blas, count = self._counts.pop()
-            if count != 1:
-                blas.set_num_threads(count)
+            _set_threads(*self._counts.pop())
 
     def _forget_other_threads(self) -> None:
         self._lock = threading.Lock()
