@@ -170,6 +170,13 @@ def test_partial_fit_refuses_and_loses_nothing(trainer):
         assert pickle.dumps(trainer) == before
 
 
+def test_a_partial_fit_that_fails_at_its_end_leaves_no_history(trainer):
+    trainer.partial_fit(X, y, range(4)).set_params(callback=lambda model: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        trainer.partial_fit(X, y)
+    assert (trainer.n_steps_, len(trainer.loss_curve_)) == (3, 1)
+
+
 def test_own_validation_rows_are_scored_each_epoch(trainer):
     scores, weights = [], 1.0 + y[150:]
     trainer.set_params(callback=lambda model: scores.append(model.score(X[150:], y[150:], weights)))

@@ -131,10 +131,15 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
             else:
                 # Predicting a row checks coefficients that the user may have replaced.
                 run_layers(X, self._fitted_layers(), SCORES, 1, np.zeros(1, np.intp))
-            self.history_ = {key: list(values) for key, values in self.history_.items()}
             rng = np.random.default_rng([self._seed, self.n_steps_])
             training = Training(self, X, labels, labels.weighted_rows(), rng)
-            training.run(training.batches.per_epoch, self._schedule("inverse_sqrt"), None)
+            epochs = len(self.loss_curve_)
+            try:
+                training.run(training.batches.per_epoch, self._schedule("inverse_sqrt"), None)
+            except BaseException:
+                # Copying the history instead would make each call of a long stream slower.
+                del self.loss_curve_[epochs:]
+                raise
         return self
 
     @property
