@@ -79,4 +79,5 @@ def _train(digits: Digits, folder: Path | None) -> None:
     if folder:
         from .. import plots
 
-        save_figure(plots.class_weights(exact, ax=new_axes((6.4, 3.2))), folder / "weights.png")
+        first = next(iter(models.values()))
+        save_figure(plots.class_weights(first, ax=new_axes((6.4, 3.2))), folder / "weights.png")

@@ -30,6 +30,11 @@ def run(args: Namespace) -> None:
     print(f"{X.shape[0]:,} rows, {X.shape[1]:,} features")
     if data.preparation is not None:
         _describe(data.preparation)
+    is_pixels = X.dtype == "uint8" and X[:1000].max() == 255
+    if is_pixels and hasattr(estimator, "C") and _sets_no_penalty(args):
+        # At C = 1, pixels up to 255 are all but unpenalised, which fits slowly and overfits.
+        estimator.C /= 255**2
+        print(f"Pixels from 0 to 255: C = {estimator.C:.3g}, which is C = 1 on pixels from 0 to 1")
     sys.stdout.flush()
 
     held = held_out_rows(y, args.holdout, args.seed)
@@ -62,6 +67,11 @@ def _estimator(args: Namespace) -> Any:
     usual = {name: value for name, value in usual.items() if name in estimator.get_params()}
     spelled = {name: SETTINGS[name][0] for name in settings}
     return configured(estimator, usual | settings | dict(args.set), spelled)
+
+
+def _sets_no_penalty(args: Namespace) -> bool:
+    given = vars(args) | dict(args.set)
+    return given["C"] is None and given["l1_ratio"] is None
 
 
 def _describe(preparation: Any) -> None:
