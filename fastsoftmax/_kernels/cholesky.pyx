@@ -18,6 +18,7 @@ import numpy as np
 
 cdef enum:
     CHUNK = 128  # rows that join a Gram matrix at once
+    LONG = 30    # a row with more leverage is always taken
     PANEL = 48   # of its rows, in one product
 
 # As in products.pyx, 64-bit integers serve either build of SciPy.
@@ -42,7 +43,7 @@ cdef struct Job:
     # For building:
     const Sketch *sketch
     const double *leverage
-    fs_matrix penalty
+    const double *penalty
     double budget
     Part *parts
     # For solving: a row for each class.
@@ -79,18 +80,20 @@ cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
     cdef fs_selection rows = job.sketch.job.rows
     cdef fs_matrix block = some_rows(job.blocks, group * job.inputs, job.inputs)
     cdef Py_ssize_t position, count = 0
-    cdef double threshold = 0, owed, importance
-    if rows.count > job.budget:
-        for position in range(rows.count):
+    cdef double threshold = 0, owed, curvature, importance
+    for position in range(rows.count if rows.count > job.budget else 0):
+        if job.leverage[position] <= LONG:
             threshold += curvature_for(job, group, position) * job.leverage[position] / job.budget
     owed = threshold / 2
     for position in range(rows.count):
-        importance = curvature_for(job, group, position) * job.leverage[position]
-        owed += min(importance, threshold)
-        if owed >= threshold and importance > 0:
-            owed -= threshold
-            own.index[count] = fs_selected(&rows, position)
-            own.shares[count] = max(importance, threshold) / job.leverage[position]
+        curvature = curvature_for(job, group, position)
+        importance = curvature * job.leverage[position]
+        if importance < threshold and job.leverage[position] <= LONG:
+            owed += importance
+            curvature = threshold / job.leverage[position] if owed >= threshold else 0
+            owed -= threshold if owed >= threshold else 0
+        if curvature > 0:
+            own.index[count], own.shares[count] = fs_selected(&rows, position), curvature
             count += 1
         if count == CHUNK or (count and position == rows.count - 1):
             add_chunk(job, own, count, block, slice, slices)
@@ -108,8 +111,7 @@ cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nog
         largest = max(largest, get(block, j, j))
     for j in range(size):
         # A margin above rounding error lets duplicate and constant columns through.
-        own.diagonal[j] = get(block, j, j) + get(job.penalty, group % job.penalty.rows, j)
-        own.diagonal[j] *= 1 + (4e-6 if single else 1e-13)
+        own.diagonal[j] = (get(block, j, j) + job.penalty[j]) * (1 + (4e-6 if single else 1e-13))
         if own.diagonal[j] < 1e-30 * largest:
             own.diagonal[j] = largest
         put(block, j, j, own.diagonal[j])
@@ -159,8 +161,8 @@ cdef void solve_part(void *context, int part, int parts) noexcept nogil:
 
 
 cdef class BlockFactors:
-    """`leverage` has a positive value for each of the Hessian's rows. `penalty` has one for each
-    input, or such a row for each block.
+    """`leverage` has a value for each of the Hessian's rows, 1 or more and typically 2.
+    `penalty` has one for each input.
 
     `weakest_pivot` is the smallest share of an input's curvature that the inputs before it leave
     unexplained, and 0 if a block could not be factored.
@@ -182,10 +184,7 @@ cdef class BlockFactors:
         job.sketch, job.inputs, job.budget = &hessian.sketch, inputs, budget
         job.groups = outputs if by_class else 1
         job.leverage = <double *>vector(leverage, np.float64, hessian.job.rows.count)
-        job.penalty = view(penalty)
-        vector(penalty, np.float64, inputs * (job.groups if job.penalty.rows > 1 else 1))
-        if job.penalty.cols != inputs:
-            raise ValueError("The penalty does not fit the inputs.")
+        job.penalty = <double *>vector(penalty, np.float64, inputs)
         self.arena = Arena()
         job.blocks = self.arena.padded(job.groups * inputs, inputs, type)
         job.sides = self.arena.padded(outputs, inputs, type)

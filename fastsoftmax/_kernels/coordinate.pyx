@@ -148,8 +148,10 @@ cdef class CoordinateDescent:
         job.l1 = <double *>vector(l1, np.float64, job.inputs)
         job.l2 = <double *>vector(l2, np.float64, job.inputs)
         self.arena = Arena()
-        job.mean, job.pull = <double *>self.arena.take(8 * rows), <double *>self.arena.take(8 * rows)
-        job.u, job.own = self.arena.padded(job.outputs, rows, type), self.arena.padded(3, rows, type)
+        job.mean = <double *>self.arena.take(8 * rows)
+        job.pull = <double *>self.arena.take(8 * rows)
+        job.u = self.arena.padded(job.outputs, rows, type)
+        job.own = self.arena.padded(3, rows, type)
 
     def sweep(self):
         """Visits each working entry once, and returns the decrease."""

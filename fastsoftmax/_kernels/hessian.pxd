@@ -8,6 +8,9 @@ cdef struct Sketch:
     Job *job
     const double *factors  # of each row's weight
     double smoothing, convexity
+    const Job *before      # if given, entries that have faded since then are dropped
+    const double *floors   # unless their `a` was below their row's floor
+    unsigned char *faded   # whether each row lost any
     double *row_totals     # of each row of job.a, in absolute value
     double *row_curvature
     fs_matrix class_curvature  # a row for each thread
@@ -24,5 +27,5 @@ cdef inline double own_curvature(double p, double a, double row_total) noexcept 
 
 cdef class Hessian(LinearPass):
     cdef Sketch sketch
-    cdef readonly object row_curvature, class_curvature
+    cdef readonly object row_curvature, class_curvature, faded
     cdef void thin_out(self) except *

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 from .passes import LinearPass
 
 class Hessian(LinearPass):
-    dtype: Any
+    faded: NDArray[Any]
     row_curvature: NDArray[Any]
     class_curvature: NDArray[Any]
     def place(
-        self, weights: NDArray[Any], factors: NDArray[Any], smoothing: float, plain: bool = False
+        self, weights: NDArray[Any], factors: NDArray[Any], smoothing: float, plain: bool = False, before: Hessian | None = None, floors: NDArray[Any] | None = None
     ) -> None: ...
-    def diagonals(self) -> NDArray[Any]: ...
+    def terms(self) -> NDArray[Any]: ...
     def product(self, direction: NDArray[Any], out: NDArray[Any]) -> None: ...

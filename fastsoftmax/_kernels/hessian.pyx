@@ -11,18 +11,39 @@ from libc.stdint cimport int32_t
 from .csrc cimport FS_FLOAT32, FS_FLOAT64, fs_kernels, fs_matrix, fs_selected, fs_selection
 from .loss cimport Truth
 from .matrix cimport (
-    address, get, has_contiguous_rows, put, share_of, some_rows, within,
+    address, get, has_contiguous_rows, put, share_of, some_rows, transposed, within,
 )
 from .passes cimport Job, LinearPass, Part, gradient_part, probabilities_of
 from .products cimport product_cycles
 from .rows cimport read_block
-from .runtime cimport clear, kernels, run, vector, view
+from .runtime cimport clear, copy, kernels, run, vector, view
 
 import numpy as np
+
+# An exponential tail loses a factor of e in each Newton step.
+cdef double FADED = 0.7
 
 cdef enum:
     ENTRIES_PER_WEIGHT = 8  # what thinning may keep of each class, for each of its weights
     THIN_BLOCK = 4          # rows that are converted at once for a thinned product
+
+
+cdef double drop_faded(const Sketch *sketch, Py_ssize_t position, floating *p, floating *a,
+                       Py_ssize_t step) noexcept nogil:
+    """Returns the new sum of |a|."""
+    cdef const Job *before = sketch.before
+    cdef double kept = 0, total = 0
+    cdef Py_ssize_t k
+    for k in range(before.p.cols):
+        if (p[k * step] < FADED * get(before.p, position, k)
+                and fabs(get(before.a, position, k)) > sketch.floors[position]):
+            p[k * step] = a[k * step] = 0
+            sketch.faded[position] = True
+        kept += p[k * step]
+        total += fabs(a[k * step])
+    for k in range(before.p.cols if sketch.faded[position] and kept > 0 else 0):
+        p[k * step] /= kept
+    return total
 
 
 cdef void describe_rows(const Sketch *sketch, fs_selection rows, double *class_curvature,
@@ -65,6 +86,8 @@ cdef void describe_rows(const Sketch *sketch, fs_selection rows, double *class_c
                 p[k * step] += smoothing * (a[k * step] - p[k * step])
                 a[k * step] = weight * p[k * step]
             total = weight
+        if sketch.before:
+            total = drop_faded(sketch, position, p, a, step)
         for k in range(classes):
             own = own_curvature(p[k * step], fabs(a[k * step]), total)
             class_curvature[k] += own
@@ -143,13 +166,11 @@ cdef Py_ssize_t keep_entries(Sketch *sketch, const floating *thresholds, floatin
 cdef class Hessian(LinearPass):
     """The Hessian on the rows in `index`, once `place` has been called."""
 
-    @property
-    def dtype(self):
-        return self.rows.dtype
-
-    def place(self, weights, factors, double smoothing, bint plain=False):
-        """Fixes the point, and a factor for each row's weight. A `plain` Hessian is convex and
-        keeps all its entries."""
+    def place(self, weights, factors, double smoothing, bint plain=False, Hessian before=None,
+              floors=None):
+        """Fixes the point, and a factor for each row's weight. A `plain` Hessian is convex and is
+        not thinned. Given the same rows' Hessian one step `before`, probabilities that have faded
+        since are dropped, if their `a` was above the row's floor."""
         cdef Job *job = &self.job
         cdef Sketch *sketch = &self.sketch
         cdef fs_matrix given = self.like_weights(weights), scores = job.parts[0].room.scores
@@ -158,6 +179,12 @@ cdef class Hessian(LinearPass):
             raise ValueError("A Hessian is placed once.")
         sketch.job, sketch.smoothing = job, smoothing
         sketch.convexity = 1 if plain else min(10 * smoothing, 1)
+        if before is not None:
+            if (before.job.p.rows, before.job.p.cols) != (count, scores.cols) or floors is None:
+                raise ValueError("The earlier Hessian does not fit this one.")
+            self.faded = np.zeros(count, bool)
+            sketch.before, sketch.faded = &before.job, <unsigned char *>view(self.faded).data
+            sketch.floors = <double *>vector(floors, np.float64, count)
         sketch.factors = <double *>vector(factors, np.float64, count)
         job.p = self.arena.padded(count, scores.cols, scores.type, not has_contiguous_rows(scores))
         job.a = self.arena.padded(count, scores.cols, scores.type, not has_contiguous_rows(scores))
@@ -205,17 +232,12 @@ cdef class Hessian(LinearPass):
         if has_contiguous_rows(job.weights):
             self.lay_out_weights(inputs, classes, True)
 
-    def diagonals(self):
-        """The diagonal of each row's Hessian in its scores."""
-        cdef fs_matrix p = self.job.p, a = self.job.a
-        cdef Py_ssize_t i, k
-        diagonals = np.empty((p.rows, p.cols), self.rows.dtype)
-        cdef fs_matrix out = view(diagonals)
-        for i in range(p.rows):
-            for k in range(p.cols):
-                put(out, i, k, own_curvature(get(p, i, k), fabs(get(a, i, k)),
-                                             self.sketch.row_totals[i]))
-        return diagonals
+    def terms(self):
+        """p and a, in float64, with a row for each class."""
+        terms = np.empty((2, self.job.p.cols, self.job.p.rows))
+        copy(transposed(self.job.p), view(terms[0]))
+        copy(transposed(self.job.a), view(terms[1]))
+        return terms
 
     def product(self, direction, out):
         """out = the Hessian times `direction`."""

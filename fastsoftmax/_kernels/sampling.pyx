@@ -23,12 +23,13 @@ def draw_rows(doubts, norms, double mean_norm, double size, uint64_t seed):
     """Positions of about `size` rows at most, and one over the chance that each had.
 
     A row's chance goes with its doubt times its leverage, norm + mean_norm: a long row may be
-    the only one to show some direction.
+    the only one to show some direction. The very longest are always drawn.
     """
     cdef Py_ssize_t count = len(doubts), stride = count // PROBE | 1, kept = 0, i
     cdef const float *doubt = <float *>vector(doubts, np.float32, count)
     cdef const float *norm = <float *>vector(norms, np.float32, count)
     cdef double total = 0, gain = 0, expected, chance
+    cdef double long_norm = max(20, 8 * count / max(size, 1)) * mean_norm
     cdef int _round
     with nogil:
         for i in range(count):
@@ -54,9 +55,10 @@ def draw_rows(doubts, norms, double mean_norm, double size, uint64_t seed):
             kept = 0
             for i in range(count):
                 chance = min(gain * doubt[i] * (norm[i] + mean_norm), 1.0)
+                chance = 1 if norm[i] > long_norm else chance
                 position[min(kept, room)], factor[min(kept, room)] = i, chance
                 kept += uniform((seed << 40) + i) < chance
             if kept <= room:
                 break
-            gain /= 2
+            gain, long_norm = gain / 2, 2 * long_norm + 1
     return positions[:kept], 1 / factors[:kept]

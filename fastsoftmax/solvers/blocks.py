@@ -69,7 +69,7 @@ class Blocks(Protocol):
         """The weighted sum of the losses at each of the rising steps."""
 
     def sample(self, size: float, seed: int) -> Sample:
-        """About `size` rows, chosen for their curvature at the last point evaluated."""
+        """About `size` rows, chosen for their curvature at the last point evaluated; all for inf."""
 
 
 def class_totals(y: Array, weights: Array | None, index: Array | None, classes: int) -> Array:
@@ -137,7 +137,7 @@ class RowBlock:
         return self.passes.losses_along(weights, direction, steps)
 
     def sample(self, size: float, seed: int) -> Sample:
-        if self.count <= _ALWAYS_WHOLE:
+        if self.count <= _ALWAYS_WHOLE or size == np.inf:
             return Sample(self.rows, self.targets, self.index, np.ones(self.count), self.norms)
         positions, factors = draw_rows(self.doubts, self.norms, self.mean_norm or 1.0, size, seed)
         index = positions if self.index is None else self.index[positions]

@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from .._arrays import Array, Matrix
-from .._kernels.hessian import Hessian
 from .._kernels.loss import Targets
 from .._kernels.rows import Rows
 from .blocks import Blocks, Reading, Sample, Summary
@@ -19,6 +18,8 @@ _FEWEST_ENTRANTS = 40  # for each class
 
 class ElasticObjective(Objective):
     """Sparse rows must be read without a shift, which would fill their columns."""
+
+    sample_share = 1 / 50
 
     def __init__(
         self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int, l1_ratio: float
@@ -75,7 +76,7 @@ class ElasticObjective(Objective):
         features = inputs[: len(inputs) - self.reading.intercept]
         if rows.is_sparse:
             X = rows.X[:, features][index].astype(float)
-            X.data *= rows.scale[features][X.indices]
+            X.data *= self.reading.units.scale[features][X.indices]
             ones = [sparse.csr_array(np.ones((count, 1)))] if self.reading.intercept else []
             X = sparse.hstack([X, *ones], "csr", rows.dtype)
             columns = X.tocsc()
@@ -100,12 +101,13 @@ class ElasticObjective(Objective):
         chosen = slice(None) if sample.index is None else sample.index
         shares = None if whole.weights is None else whole.weights[chosen]
         targets = Targets(whole.y[chosen], whole.classes, shares, whole.loss)
-        hessian = Hessian(Rows(X, dtype), targets, self.shape[1], False, None, self.n_threads)
-        hessian.place(weights[inputs], sample.factors * self.scale, curvature.smoothing, plain=True)
+        narrow = Sample(Rows(X, dtype), targets, None, sample.factors, sample.norms)
+        hessian = self.placed(
+            narrow, weights[inputs], curvature.smoothing, plain=True, **curvature.options
+        ).hessian
         found = LassoModel(
             hessian,
             Rows(columns, dtype),
-            sample.norms,
             weights[inputs],
             gradient[inputs],
             working,

@@ -1,21 +1,24 @@
 """Minimises Newton's quadratic model under an L1 penalty, on a working set.
 
-Coordinate descent finds which weights are zero, but crawls along correlated features. Conjugate
-gradients cannot change the zeros, but cross such valleys quickly. They take turns.
+Coordinate descent finds which weights are zero, but crawls along correlated features. Near the
+optimum a small working set is therefore finished exactly, and a large one takes turns with
+conjugate gradients on the weights that are not zero.
 """
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import FLOAT32, Array
 from .._kernels.coordinate import CoordinateDescent
 from .._kernels.hessian import Hessian
+from .._kernels.products import matmul
 from .._kernels.rows import Rows
+from .active_set import minimise_exactly
 from .conjugate import Direction, conjugate_gradients, has_levelled_off
-from .preconditioner import factor_blocks
 
-_ROUNDS = 60
-_BLOCK_WORK = 3e9  # multiplications that Cholesky blocks may always take
-_PINNED = 1e15  # a penalty that takes a weight out of its block
+_ROUNDS, _SWEEPS = 40, 20
+_LAST_WORD = 400  # sweeps
+_MOST_EXACT = 2500  # weights
+_BLOCK_VALUES = 1 << 18
 
 
 def best_shifts(weights: Array, l1: Array, l2: Array) -> Array:
@@ -36,7 +39,6 @@ class LassoModel:
         self,
         hessian: Hessian,
         columns: Rows,
-        norms: Array,
         weights: Array,
         gradient: Array,
         working: Array,
@@ -44,17 +46,18 @@ class LassoModel:
         l2: Array,
         n_threads: int,
     ) -> None:
-        self.hessian, self.norms, self.n_threads = hessian, norms, n_threads
+        self.hessian, self.columns, self.n_threads = hessian, columns, n_threads
         self.weights, self.gradient, self.working = weights, gradient, working
         self.l1, self.l2 = l1[:, None], l2[:, None]
         self.step = np.zeros_like(weights)
         squares = columns.X.power(2) if columns.is_sparse else np.square(columns.X)
-        bends = squares @ hessian.diagonals()[:, -weights.shape[1] :] + self.l2
+        p, a = hessian.terms()
+        self.p, self.a = p[-weights.shape[1] :], a[-weights.shape[1] :]
+        self.totals = totals = a.sum(axis=0)
+        self.diagonals = self.a * (1 - self.p) ** 2 + self.p**2 * np.maximum(totals - self.a, 0)
+        bends = squares @ self.diagonals.T.astype(columns.dtype) + self.l2
         # An input that the sample never shows still gets a finite step.
         self.bends = np.maximum(bends, 1e-14 * (bends.max() or 1))
-        inputs, outputs = weights.shape
-        self.has_blocks = outputs * inputs**3 * 3 < max(_BLOCK_WORK, 200 * hessian.cycles)
-        self.sweeps = 8 if self.has_blocks else 30
         self.descent = CoordinateDescent(
             hessian, columns, gradient, weights, self.step, working, self.bends, l1, l2
         )
@@ -77,31 +80,20 @@ class LassoModel:
             self.step[rows] = (moved[rows] - shifts[:, None]) - self.weights[rows]
             self.working[rows] = True
 
-    def _newton_on_face(self, small_gain: float) -> Direction:
+    def _newton_on_face(self, small_gain: float, iterations: int) -> Direction:
         """Newton's step for the weights that are not zero, as if none could change its sign."""
         moved = self.weights + self.step
         free = (moved != 0) | (self.l1 == 0)
         slope = free * (self.gradient + self._curved(self.step) + self.l1 * np.sign(moved))
-        blocks = None
-        if self.has_blocks:
-            strengths = np.ascontiguousarray(np.where(free, self.l2, _PINNED).T)
-            blocks = factor_blocks(
-                self.hessian, True, self.norms, strengths, max(8 * len(free), 2000), self.n_threads
-            )
 
         def product(direction: Array, out: Array) -> None:
             np.multiply(self._curved(direction), free, out=out)
 
         def precondition(residual: Array, out: Array) -> None:
-            if blocks is None:
-                np.divide(residual, self.bends, out=out)
-            else:
-                blocks.solve(residual, out)
-            out *= free
+            np.divide(residual, self.bends, out=out)
 
-        most = 200 if self.has_blocks else 20
         return conjugate_gradients(
-            product, precondition, slope, free.shape, small_gain, 8, most, self.n_threads
+            product, precondition, slope, free.shape, small_gain, 8, iterations, self.n_threads
         )
 
     def _follow(self, direction: Array, gain: float) -> float:
@@ -122,27 +114,79 @@ class LassoModel:
             self.step[...] = best
         return gain
 
+    def _matrix(self, inputs: Array, classes: Array) -> Array:
+        """The Hessian among these weights, which are sorted by class."""
+        size = len(inputs)
+        matrix, width = np.zeros((size, size)), max(256, _BLOCK_VALUES // size)
+        # Between two classes, a row's Hessian is -(c p' + p c').
+        c = self.a - self.totals * self.p / 2
+        edges = classes.searchsorted(np.arange(len(c) + 1))
+        chosen = self.columns.X[inputs].tocsc() if self.columns.is_sparse else self.columns.X
+        for first in range(0, len(self.totals), width):
+            rows = slice(first, first + width)
+            x = chosen[:, rows].toarray() if self.columns.is_sparse else chosen[inputs, rows]
+            for k in np.unique(classes):
+                own = slice(edges[k], edges[k + 1])
+                mixing = -(c[: k + 1, rows] * self.p[k, rows] + self.p[: k + 1, rows] * c[k, rows])
+                mixing[k] = self.diagonals[k, rows]
+                scaled = mixing.astype(x.dtype)[classes[: own.stop]]
+                scaled *= x[: own.stop]
+                matrix[: own.stop, own] += matmul(scaled, x[own].T, self.n_threads)
+        return np.triu(matrix) + np.triu(matrix, 1).T + np.diag(self.l2[inputs, 0])
+
+    def _finish_exactly(self, small_gain: float) -> bool:
+        slope = self.gradient + self._curved(self.step)
+        working = self.working & ((self.weights + self.step != 0) | (abs(slope) >= 0.95 * self.l1))
+        if working.shape[1] > 1:
+            # Moving all the intercepts together changes nothing, so one of them stays.
+            working[self.l1[:, 0] == 0, 0] = False
+        classes, inputs = np.nonzero(working.T)
+        if not len(inputs):
+            return True
+        matrix = self._matrix(inputs, classes)
+        unit = np.maximum(matrix.diagonal(), 1e-14 * self.bends.max()) ** 0.5
+        old = self.weights[inputs, classes]
+        point, is_exact = minimise_exactly(
+            matrix / unit / unit[:, None],
+            slope[inputs, classes] / unit,
+            (old + self.step[inputs, classes]) * unit,
+            self.l1[inputs, 0] / unit,
+            self.columns.dtype == FLOAT32,
+            small_gain,
+        )
+        self.step[inputs, classes] = point / unit - old
+        return is_exact
+
+    def _exact_price(self) -> float:
+        """What the exact method costs, in sweeps."""
+        size, rows, classes = np.count_nonzero(self.working), len(self.totals), len(self.p)
+        exact = rows * size * (size / 40 + 1.5 * classes) + size**3 / 4
+        sweep = size * self.columns.row_entries / (0.5 if self.columns.is_sparse else 4)
+        return exact / (sweep + 10 * classes * rows + 1e5) if size <= _MOST_EXACT else np.inf
+
     def minimise(self, small_gain: float) -> Direction:
-        gain = 0.0
+        price, spent, gain = self._exact_price(), 0, 0.0
         for count in range(1, _ROUNDS + 1):
             gains = [gain]
-            while len(gains) <= self.sweeps and not (
-                len(gains) > self.sweeps / 4 and has_levelled_off(gains, 0.03)
+            while len(gains) <= min(max(price / 2, 3), _SWEEPS) and not (
+                len(gains) > 4 and has_levelled_off(gains, 0.03)
             ):
                 gains.append(gains[-1] + self.descent.sweep())
             self._shift()
-            before = self._gain(self.step)
+            gain, spent = self._gain(self.step), spent + len(gains)
             # Far from the optimum, the model is not worth solving closely.
-            if before > 200 * small_gain and has_levelled_off(gains):
-                return Direction(self.step, before, count, True)
-            face = self._newton_on_face(max(small_gain - before, 0))
-            gain = self._follow(face.step, before)
-            # An exact face step bounds what is left, even if a zero blocked it.
-            left = face.gain if self.has_blocks else gain - (gains[0] if count > 1 else before)
-            if left <= 0.1 * max(gain, small_gain) or (
-                gain > small_gain and count > 1 and gain - gains[0] < 0.1 * gain
-            ):
-                self._shift()
+            if gain > 200 * small_gain and has_levelled_off(gains):
+                return Direction(self.step, gain, count, True)
+            if price < spent + 10:
+                break
+            before = gains[0] if count > 1 else gain
+            face = self._newton_on_face(max(small_gain - gain, 0), 20 * count)
+            gain, spent = self._follow(face.step, gain), spent + 2 * face.iterations
+            if gain - before <= 0.1 * max(gain, small_gain):
+                # Only the exact method can rule out a valley, so it has the last word if it can.
+                if gain <= small_gain and price < _LAST_WORD:
+                    break
                 return Direction(self.step, max(gain, 0), count, True)
             self.descent.notice_step()
-        return Direction(self.step, max(gain, 0), _ROUNDS, False)
+        is_exact = price < np.inf and self._finish_exactly(small_gain)
+        return Direction(self.step, max(self._gain(self.step), 0), count, is_exact)

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._arrays import Array
-from .objective import Objective
+from .objective import Curvature, Objective
 from .preconditioner import PrecisionError
 
 _MOST_SMOOTHING = 0.1
-_STEPS = np.array([1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.004, 0.015, 0.05, 0.12, 0.25, 0.5])
+_STEPS = np.array([1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.004, 0.015, 0.05, 0.12, 0.25, 0.5, 1])
 # Below these, float32 cannot resolve the gap, or the curvature of rows that are nearly certain.
 _FLOAT32_TOL, _FLOAT32_LOSS = 1e-6, 1e-4
+_MOST_SUSPICIONS = 30  # steps, in which any real curvature of float64 data has faded
+_REFINEMENTS = 10
 _SEPARATED = 1e-7  # of the loss without features
 
 
@@ -41,7 +43,7 @@ class Newton:
         # Smoothed curvature overstates the true one, so it may judge the gap only when slight.
         self.slight = max(0.02, math.sqrt(tol))
         self.smoothing = 0.02 if is_near else _MOST_SMOOTHING
-        self.gap = math.inf
+        self.gap, self.suspicions = math.inf, 0
 
     def run(self, max_iter: int, report: Callable[..., None]) -> Solution:
         solution = Solution(self.weights, self.value)
@@ -105,33 +107,47 @@ class Newton:
             self.weights, self.value, self.gradient = trial, value, gradient
         elif not (is_small and is_trusted):
             del trial, gradient
-            if not self._search(found.step, 0) and not is_small:
-                was_partial = objective.enlarge_sample()
-                return "moved" if was_partial else "stalled"
+            moved = self._search(found.step, 0)
+            if before - self.value < 0.05 * found.gain:
+                has_grown = objective.enlarge_sample()
+                return "moved" if moved or has_grown or is_small else "stalled"
         if is_small and is_trusted:
-            bolder = objective.without_fading_rows(curvature, self.weights)
-            if bolder is None:
-                return "converged"
-            found = objective.direction(bolder, self.weights, self.gradient, small_gain)
-            if found.gain <= small_gain or not self._search(found.step, 2 * small_gain, True):
-                return "converged"
-            self.gap = math.inf
-        elif self.gap < 1e-3 and (agreement < 0.5 or self.gap > earlier_gap / 3):
+            return "converged" if self._nothing_is_hidden(curvature, small_gain) else "moved"
+        if self.gap < 1e-3 and (agreement < 0.5 or self.gap > earlier_gap / 3):
             # This near the optimum, it is the sample's noise that spoils a step.
             objective.enlarge_sample()
         return "moved"
 
-    def _search(self, direction: Array, least_gain: float, whole_too: bool = False) -> bool:
-        """Take the best of several shorter steps, if it gains enough. Returns whether it did."""
-        steps = np.append(_STEPS, 1.0) if whole_too else _STEPS
-        values = np.nan_to_num(
-            self.objective.values_along(self.weights, direction, steps), nan=np.inf
-        )
-        moves = values.min() < self.value - least_gain
-        if moves:
-            self.weights = self.weights + steps[values.argmin()] * direction
-        if moves or not whole_too:
-            # The next sample is drawn at the last point evaluated.
-            before, (self.value, self.gradient) = self.value, self.objective.evaluate(self.weights)
-            moves = self.value < before
-        return bool(moves)
+    def _nothing_is_hidden(self, curvature: Curvature, small_gain: float) -> bool:
+        """Whether the gap stays small once curvature that is on its way out is ignored."""
+        bolder = self.objective.without_fading(curvature, self.weights)
+        if bolder is None:
+            return True
+        found = self.objective.direction(bolder, self.weights, self.gradient, small_gain)
+        if found.gain <= 2 * small_gain:
+            return True
+        self.suspicions = 0 if self._search(found.step, 2 * small_gain) else self.suspicions + 1
+        return self.suspicions > _MOST_SUSPICIONS
+
+    def _search(self, direction: Array, least_gain: float) -> bool:
+        """Move to about the best point along it, if that gains enough. Returns whether it did.
+
+        A row with a negligible probability is missing from the model, but stands like a wall in
+        a long step's way. Only very near the wall does the next model see it.
+        """
+        before, steps = self.value, _STEPS
+        for _ in range(_REFINEMENTS):
+            values = self.objective.values_along(self.weights, direction, steps)
+            best = int(np.nan_to_num(values, nan=np.inf).argmin())
+            length, gain = steps[best], before - values[best]
+            if best == len(steps) - 1 or not gain > 0:
+                break
+            # A wall shows as a rise far steeper than the descent to it.
+            if (values[best + 1] - values[best]) / (steps[best + 1] - length) < 4 * gain / length:
+                break
+            steps = np.linspace(steps[max(best - 1, 0)], steps[best + 1], len(_STEPS) + 1)
+        if gain > least_gain:
+            self.weights = self.weights + length * direction
+        # The next sample is drawn at the last point evaluated.
+        self.value, self.gradient = self.objective.evaluate(self.weights)
+        return self.value < before

@@ -1,6 +1,7 @@
 """The penalised objective over blocks of rows, and its quadratic model at a point."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from .._kernels.hessian import Hessian
 from .._kernels.vectors import dot, penalise
 from .blocks import Blocks, Reading, Sample, Summary
 from .conjugate import Direction, conjugate_gradients
-from .preconditioner import MOST_ITERATIONS, Preconditioner
+from .preconditioner import MOST_ITERATIONS, PrecisionError, Preconditioner
 
 _SAMPLE_ROWS_PER_INPUT = 20
 _FEWEST_SAMPLE_ROWS = 3000
@@ -21,11 +22,14 @@ class Curvature:
     sample: Sample
     hessian: Hessian
     smoothing: float
+    options: dict[str, Any]  # of Hessian.place
 
 
 class Objective:
     """The weighted mean loss + (l2 / 2) ||coef||^2, as a function of weights in the reading's
     units. With a column for each class, each row of weights keeps a mean of zero."""
+
+    sample_share = 1 / 8  # of the rows; more would make the inner solves dearer than the passes
 
     def __init__(self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int) -> None:
         self.blocks, self.summary, self.n_threads = blocks, summary, n_threads
@@ -34,7 +38,7 @@ class Objective:
         self.centres = reading.outputs > 1
         self.l2, self.penalty = 0.0, np.zeros(self.shape[0])
         self.passes = self.draws = 0
-        plenty = min(summary.rows / 8, _SAMPLE_SCORES / len(reading.classes))
+        plenty = min(summary.rows * self.sample_share, _SAMPLE_SCORES / len(reading.classes))
         self.sample_size = max(_SAMPLE_ROWS_PER_INPUT * self.shape[0], _FEWEST_SAMPLE_ROWS, plenty)
         self.read_as(reading)
 
@@ -98,43 +102,45 @@ class Objective:
     def curvature(self, weights: Array, smoothing: float) -> Curvature:
         """At the last point evaluated."""
         self.draws += 1
-        return self._placed(self.blocks.sample(self.sample_size, self.draws), weights, smoothing)
+        sample = self.blocks.sample(self.sample_size, self.draws)
+        return self.placed(sample, weights[: self.shape[0]], smoothing)
 
-    def _placed(self, sample: Sample, weights: Array, smoothing: float) -> Curvature:
+    def placed(self, sample: Sample, weights: Array, smoothing: float, **options: Any) -> Curvature:
+        intercept = len(weights) > sample.rows.X.shape[1]
         hessian = Hessian(
-            sample.rows,
-            sample.targets,
-            self.shape[1],
-            self.reading.intercept,
-            sample.index,
-            self.n_threads,
+            sample.rows, sample.targets, self.shape[1], intercept, sample.index, self.n_threads
         )
-        hessian.place(weights[: self.shape[0]], sample.factors * self.scale, smoothing)
-        return Curvature(sample, hessian, smoothing)
+        hessian.place(weights, sample.factors * self.scale, smoothing, **options)
+        return Curvature(sample, hessian, smoothing, options)
 
     def enlarge_sample(self) -> bool:
-        """Returns False if it was as large as the data already."""
-        was_partial = self.sample_size < self.summary.rows
-        self.sample_size *= 2 if was_partial else 1
-        return was_partial
+        """Returns False if it cannot grow. Its last size takes even the negligible rows."""
+        before, rows = self.sample_size, self.summary.rows
+        if min(2 * before, rows) * (self.shape[1] + 4) <= 4 * _SAMPLE_SCORES:
+            self.sample_size = 2 * before if before < rows else np.inf
+        return self.sample_size > before
 
-    def without_fading_rows(self, before: Curvature, weights: Array) -> Curvature | None:
-        """The curvature at `weights`, one step on, less that of rows which are quickly losing it.
+    def without_fading(self, before: Curvature, weights: Array) -> Curvature | None:
+        """The curvature at `weights`, one step on, less any that is quickly fading.
 
-        An outlier on the right side of the boundary loses a factor of e with each Newton step.
-        Until it has lost nearly all, it hides how far the other rows could move the model.
+        An outlier's probability of a wrong class falls by a factor of e with each Newton step.
+        Until it is nearly gone, its curvature hides how far the other rows could move the model.
+        May raise PrecisionError.
         """
-        sample, had = before.sample, before.hessian.row_curvature
-        dominant = had * sample.norms > 100 * self.l2 * self.reading.units.scale.min() ** 2
-        if not dominant.any():
+        sample = before.sample
+        # Curvature that is not far above the penalty's can hide little.
+        floor = 10 * self.l2 * self.reading.units.scale.min() ** 2
+        floors = floor / np.maximum(sample.norms, 1e-30, dtype=float)
+        if not (before.hessian.row_curvature > floors).any():
             return None
-        has = self._placed(sample, weights, before.smoothing).hessian.row_curvature
-        fading = dominant & (has < 0.6 * had)
-        if not fading.any():
+        after = self.placed(sample, weights, before.smoothing, before=before.hessian, floors=floors)
+        faded = after.hessian.faded
+        if not faded.any():
             return None
+        if self.reading.dtype != FLOAT64 and (1e-8 * self.scale > floors[faded]).any():
+            raise PrecisionError
         self.preconditioner.blocks = None
-        kept = replace(sample, factors=np.where(fading, 0, sample.factors))
-        return self._placed(kept, weights, before.smoothing)
+        return after
 
     def direction(
         self, curvature: Curvature, weights: Array, gradient: Array, small_gain: float

@@ -27,22 +27,6 @@ class PrecisionError(Exception):
     """The features are too nearly dependent for float32."""
 
 
-def factor_blocks(
-    hessian: Hessian, by_class: bool, norms: Array, penalty: Array, rows: float, n_threads: int
-) -> BlockFactors:
-    """Factor blocks of about this many rows each. May raise PrecisionError."""
-    leverage = np.add(norms, float(norms.sum()) / max(len(norms), 1) or 1, dtype=float)
-    # Rounding can defeat a factorisation; a stronger ridge only makes it a little worse.
-    for ridge in (0, 1e-10, 1e-6, 1e-2, 1e2):
-        strengths = penalty + ridge * (hessian.class_curvature.max() or 1) if ridge else penalty
-        blocks = BlockFactors(hessian, by_class, leverage, strengths, rows, n_threads)
-        if hessian.dtype == FLOAT32 and blocks.weakest_pivot < _FLOAT32_PIVOT:
-            raise PrecisionError
-        if blocks.weakest_pivot > 0:
-            break
-    return blocks
-
-
 class Preconditioner:
     def __init__(self, summary: Summary, reading: Reading, n_threads: int) -> None:
         self.n_threads, self.rows = n_threads, summary.rows
@@ -108,10 +92,18 @@ class Preconditioner:
 
     def _build(self, hessian: Hessian, norms: Array, penalty: Array) -> None:
         self.blocks, self.spent = None, 0.0
+        leverage = np.divide(norms, float(norms.sum()) / max(len(norms), 1) or 1, dtype=float) + 1
         rows = self._block_rows(self.kind, hessian)
-        self.blocks = factor_blocks(
-            hessian, self.kind == BY_CLASS, norms, penalty, rows, self.n_threads
-        )
+        # Rounding can defeat a factorisation; a stronger ridge only makes it a little worse.
+        for ridge in (0, 1e-10, 1e-6, 1e-2, 1e2):
+            strengths = penalty + ridge * (hessian.class_curvature.max() or 1) if ridge else penalty
+            self.blocks = BlockFactors(
+                hessian, self.kind == BY_CLASS, leverage, strengths, rows, self.n_threads
+            )
+            if self.size == FLOAT32.itemsize and self.blocks.weakest_pivot < _FLOAT32_PIVOT:
+                raise PrecisionError
+            if self.blocks.weakest_pivot > 0:
+                return
 
     def patience(self, hessian: Hessian) -> int:
         """The iterations after which a new build would have been cheaper."""

@@ -116,7 +116,7 @@ class SpanObjective(Objective):
         penalise(gradient, gradient, None, self.centres, self.n_threads)
         return self.l2 / 2 * dot(factors, weights, self.n_threads)
 
-    def without_fading_rows(self, before: Curvature, weights: Array) -> None:
+    def without_fading(self, before: Curvature, weights: Array) -> None:
         """The penalty's curvature is never that far below an outlier's here."""
 
     def direction(
