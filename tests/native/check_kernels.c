@@ -139,7 +139,7 @@ static void check_load(ptrdiff_t count, ptrdiff_t cols, layout order, fs_type ty
 }
 
 static void check_vectors(ptrdiff_t n) {
-    BEGIN_CASE("dot and axpy of %td", n);
+    BEGIN_CASE("dot, axpy, scale and move of %td", n);
     const fs_matrix x = uniform(1, n, BY_ROWS, -1, 1), y = uniform(1, n, BY_ROWS, -1, 1),
                     before = copy_of(y);
     double sum = 0;
@@ -147,6 +147,16 @@ static void check_vectors(ptrdiff_t n) {
     expect("dot", kernels->dot(x.data, y.data, n), sum, 2.0 * (double)n);
     kernels->axpy(0.25, x.data, y.data, n);
     EACH_ENTRY(i, j, x) expect("axpy", get(y, i, j), get(before, i, j) + 0.25 * get(x, i, j), 2);
+    const fs_matrix u = copy_of(y), slope = copy_of(before);
+    kernels->move(0.25, x.data, before.data, slope.data, u.data, n);
+    EACH_ENTRY(i, j, x) {
+        const double change = 0.25 * get(x, i, j);
+        expect("a moved score", get(u, i, j), get(y, i, j) + change, 2);
+        expect("a moved slope", get(slope, i, j), get(before, i, j) * (1 + change), 2);
+    }
+    const fs_matrix scaled = copy_of(x);
+    kernels->scale(-0.5, scaled.data, n);
+    EACH_ENTRY(i, j, x) expect("scale", get(scaled, i, j), -0.5 * get(x, i, j), 0);
 }
 
 static void check_all_finite(ptrdiff_t rows, ptrdiff_t cols) {
@@ -158,20 +168,54 @@ static void check_all_finite(ptrdiff_t rows, ptrdiff_t cols) {
     expect("the verdict on another", kernels->all_finite(&x), 0, 0);
 }
 
-static void check_not_below(ptrdiff_t rows, ptrdiff_t cols) {
-    BEGIN_CASE("not_below of %td x %td", rows, cols);
-    const fs_matrix x = uniform(rows, cols, BY_ROWS, -1, 1),
-                    limits = uniform(1, cols, BY_ROWS, -1, 1);
-    put(x, 0, 0, NAN);
-    put(x, rows - 1, cols - 1, get(limits, 0, cols - 1));
-    fs_place *found = guarded(rows * cols * (ptrdiff_t)sizeof *found), *next = found;
-    const ptrdiff_t count = kernels->not_below(&x, limits.data, found);
+static void check_contenders(ptrdiff_t rows, ptrdiff_t cols) {
+    const ptrdiff_t ranks = 1 + random_below(5), lanes = kernels->lanes;
+    const ptrdiff_t padded = (cols + lanes - 1) / lanes * lanes;
+    BEGIN_CASE("contenders of %td x %td for %td ranks", rows, cols, ranks);
+    const fs_matrix x = uniform(rows, cols, BY_ROWS, 1, 2),
+                    top = blank(ranks, padded, BY_ROWS, real);
+    const fs_matrix margins = uniform(1, padded, BY_ROWS, 0, 0.1),
+                    limits = blank(1, padded, BY_ROWS, real);
+    const fs_matrix listings = uniform(rows, cols, BY_ROWS, 0, 0);
+    EACH_ENTRY(i, j, top) put(top, i, j, -INFINITY);
+    put(x, rows - 1, 0, NAN);
+    fs_place *found = guarded(rows * cols * (ptrdiff_t)sizeof *found);
+    const fs_ranking ranking = {top, 0.99, margins.data, limits.data};
+    for (ptrdiff_t left = kernels->contenders(&x, &ranking, found); left > 0; left--, found++)
+        put(listings, found->row, found->col, get(listings, found->row, found->col) + 1);
     EACH_ENTRY(i, j, x) {
-        if (get(x, i, j) < get(limits, 0, j)) continue;
-        expect("a row", next->row, (double)i, 0);
-        expect("a column", next++->col, (double)j, 0);
+        /* Early rows of a tall matrix may have passed an earlier, lower limit. */
+        const int passes = !(get(x, i, j) < get(limits, 0, j));
+        if (passes || i >= rows / 128 * 128)
+            expect("the times listed", get(listings, i, j), passes, 0);
     }
-    expect("the count", (double)count, (double)(next - found), 0);
+    for (ptrdiff_t j = 0; j < cols; j++) {
+        for (ptrdiff_t rank = 0; rank < ranks; rank++) {
+            ptrdiff_t best = 0;
+            for (ptrdiff_t i = 0; i < rows; i++) best = get(x, i, j) > get(x, best, j) ? i : best;
+            expect("a ranked value", get(top, rank, j), fmax(get(x, best, j), -INFINITY), 0);
+            put(x, best, j, -INFINITY);
+        }
+        expect("a limit", get(limits, 0, j), 0.99 * get(top, ranks - 1, j) - get(margins, 0, j), 4);
+    }
+    expect_gaps_untouched(top);
+}
+
+static void check_curve(ptrdiff_t rows, ptrdiff_t cols, layout order) {
+    BEGIN_CASE("curve of %td x %td, layout %d", rows, cols, order);
+    const fs_matrix p = uniform(rows, cols, order, 0, 1.0 / (double)cols),
+                    a = uniform(rows, cols, order, -1, 1);
+    const fs_matrix u = uniform(rows, cols, order, -1, 1), out = blank(rows, cols, order, real);
+    kernels->curve(&p, &a, &u, &out);
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        double mean = 0, pull = 0;
+        for (ptrdiff_t j = 0; j < cols; j++) mean += get(p, i, j) * get(u, i, j);
+        for (ptrdiff_t j = 0; j < cols; j++) pull += get(a, i, j) * (get(u, i, j) - mean);
+        for (ptrdiff_t j = 0; j < cols; j++)
+            expect("an entry", get(out, i, j),
+                   get(a, i, j) * (get(u, i, j) - mean) - get(p, i, j) * pull, 16);
+    }
+    expect_gaps_untouched(out);
 }
 
 static void check_add_up(ptrdiff_t rows, ptrdiff_t cols) {
@@ -263,7 +307,9 @@ static void check_shape(ptrdiff_t rows, ptrdiff_t length) {
         for (layout order = BY_ROWS; order <= STRIDED; order++)
             check_load(rows, length, order, type);
     check_all_finite(rows, length);
-    check_not_below(rows, length);
+    check_contenders(rows, length);
+    check_curve(rows, length, BY_ROWS);
+    check_curve(rows, length, BY_COLUMNS);
     check_add_up(rows, length);
     for (fs_optimizer rule = FS_SGD; rule <= FS_ADAM; rule++) check_update(rows, length, rule);
 }
@@ -275,6 +321,7 @@ static void check_table(void) {
         EACH(rows, HEIGHTS) check_shape(rows, length);
     }
     /* Past the kernels' blocks of rows, of classes and of depth. */
+    check_contenders(301, 19);
     check_each_softmax(577, 3);
     check_each_softmax(3, 4099);
     for (int repeat = 0; repeat < 8; repeat++) {
@@ -286,7 +333,7 @@ static void check_table(void) {
 
 int main(void) {
     /* A kernel that joins the table needs a check above. */
-    _Static_assert(sizeof(fs_kernels) == 16 * sizeof(void *), "a kernel has no check");
+    _Static_assert(sizeof(fs_kernels) == 19 * sizeof(void *), "a kernel has no check");
     for (int rank = 0; (isa = fs_supported_isa(rank)); rank++) {
         comparisons = 0;
         for (real = FS_FLOAT32; real <= FS_FLOAT64; real++)
