@@ -10,12 +10,14 @@ _HOMES = {
     "LocalRegressionClassifier": "estimators.local",
     "SoftmaxMLP": "estimators.mlp",
     "SoftmaxRegression": "estimators.regression",
+    "SoftmaxRegressionCV": "estimators.cv",
     "SoftmaxSGD": "estimators.sgd",
     "load": "io.model_file",
     "log_softmax": "functional",
     "logsumexp": "functional",
     "loss_and_gradient": "functional",
     "one_hot": "functional",
+    "regularization_path": "estimators.path",
     "save": "io.model_file",
     "runtime_info": "_kernels.runtime",
     "softmax": "functional",
@@ -26,8 +28,10 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from ._kernels.runtime import runtime_info as runtime_info
+    from .estimators.cv import SoftmaxRegressionCV as SoftmaxRegressionCV
     from .estimators.local import LocalRegressionClassifier as LocalRegressionClassifier
     from .estimators.mlp import SoftmaxMLP as SoftmaxMLP
+    from .estimators.path import regularization_path as regularization_path
     from .estimators.regression import SoftmaxRegression as SoftmaxRegression
     from .estimators.sgd import SoftmaxSGD as SoftmaxSGD
     from .functional import log_softmax as log_softmax

@@ -12,6 +12,7 @@ ESTIMATORS = {
     "sgd": fs.SoftmaxSGD(max_steps=200, random_state=0),
     "textbook": fs.SoftmaxSGD(loss="mse", learning_rate=0.2, max_steps=200, random_state=0),
     "regression": fs.SoftmaxRegression(),
+    "cv": fs.SoftmaxRegressionCV(Cs=[0.1, 1.0], cv=2),
     "mlp": fs.SoftmaxMLP((16,), max_steps=200, random_state=0),
     "local": fs.LocalRegressionClassifier(),
 }

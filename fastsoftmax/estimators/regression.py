@@ -1,23 +1,18 @@
 """The linear model, solved to its optimum."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from .._arrays import Array, check_choice, check_number, require_finite
-from .._kernels.loss import LOSSES
-from ..solvers.blocks import RowBlock
-from ..solvers.problem import Problem
+from .._arrays import Array, check_choice, check_number
 from ..solvers.progress import progress_bar
-from ._base import SoftmaxClassifier, fitting
-from ._validation import checked_features, checked_labels, with_class_weight
+from ._base import fitting
+from ._exact import ExactClassifier, warn_of
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class SoftmaxRegression(SoftmaxClassifier):
+class SoftmaxRegression(ExactClassifier):
     """Multinomial logistic regression that reaches its optimum, on scaled or unscaled data.
 
     It minimises the weighted mean loss + penalty / (C sum(weights)), as scikit-learn's
@@ -56,53 +51,21 @@ class SoftmaxRegression(SoftmaxClassifier):
 
     C: float = 1.0
     l1_ratio: float = 0.0
-    loss: str = "cross_entropy"
-    tol: float = 1e-5
-    max_iter: int = 200
-    fit_intercept: bool = True
-    class_weight: Any = None
     warm_start: bool = False
-    n_threads: int | None = None
-    verbose: bool | int = False
-    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SoftmaxRegression":
         """y holds labels, or rows of class probabilities."""
         with fitting(self):
             check_number("C", self.C, 0, ends="(]")
             check_number("l1_ratio", self.l1_ratio, 0, 1, ends="[]")
-            check_number("tol", self.tol, 0)
-            check_number("max_iter", self.max_iter, 0, whole=True)
-            check_choice("loss", self.loss, LOSSES)
-            for name in ("fit_intercept", "warm_start"):
-                check_choice(name, getattr(self, name), (True, False))
-            X = checked_features(self, X, reset=True)
-            labels = with_class_weight(
-                checked_labels(y, X.shape[0], sample_weight), self.class_weight
-            )
-            if labels.weighted_rows() is not None:
-                require_finite(X, "X")
-            start = self._warm_start(labels.classes)
-            self.classes_ = labels.classes
-            block = RowBlock(
-                X,
-                labels.y,
-                labels.weights,
-                len(labels.classes),
-                labels.weighted_rows(),
-                self.n_threads,
-            )
-            problem = Problem(
-                block, self.fit_intercept, self.loss, self.C, self.n_threads, self.l1_ratio
-            )
+            check_choice("warm_start", self.warm_start, (True, False))
+            data = self._checked_data(X, y, sample_weight)
+            start = self._warm_start(data.classes)
+            self.classes_ = data.classes
+            blocks = data.blocks(self.class_weight)
             with progress_bar(self.verbose, type(self).__name__, "iteration") as report:
-                fit = problem.solve(self.C, self.tol, self.max_iter, report, start)
-            self.coef_, self.intercept_, self.history_ = fit.coef, fit.intercept, fit.history
-            self.n_iter_ = np.array([len(fit.history["loss"])], np.int32)
-            self.converged_ = fit.failure is None
-        if fit.failure:
-            message = f"{type(self).__name__} did not converge: {fit.failure}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                failures = self._solve(blocks, self.C, self.l1_ratio, report, start)
+        warn_of(failures, type(self).__name__)
         return self
 
     def _warm_start(self, classes: Array) -> tuple[Array, Array] | None:

@@ -1,6 +1,7 @@
 """Blocks of rows: all that the exact solver asks of its data is a sum over them, or a sample."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -69,7 +70,7 @@ class Blocks(Protocol):
         """The weighted sum of the losses at each of the rising steps."""
 
     def sample(self, size: float, seed: int) -> Sample:
-        """About `size` rows, chosen for their curvature at the last point evaluated; all for inf."""
+        """About `size` rows, chosen for their curvature at the last evaluation; all for inf."""
 
 
 def class_totals(y: Array, weights: Array | None, index: Array | None, classes: int) -> Array:
@@ -101,6 +102,10 @@ class RowBlock:
         self.count = X.shape[0] if index is None else len(index)
 
     def summary(self) -> Summary:
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> Summary:
         X = self.X
         return Summary(
             self.count,

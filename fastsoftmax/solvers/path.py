@@ -1,0 +1,39 @@
+"""One problem at many strengths of penalty."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._arrays import Array
+from .blocks import Summary
+from .problem import Fit, Problem
+
+# C times the weighted sum of squares of X. At the first, the model has barely left zero.
+_STRONG, _WEAK = 1e1, 1e7
+_WEAK_FOR_A_COLUMN = 1e2  # the same, of a quiet column alone
+
+
+def automatic_range(summary: Summary, centred: bool) -> tuple[float, float]:
+    """The values of C between which an L2 penalty matters, whatever the units of X."""
+    squares = summary.columns.weight * summary.columns.squares(centred)
+    squares = np.sort(squares[squares > 0]) if squares.any() else np.ones(1)
+    # One loud column must not end the range before the quiet ones have entered the model.
+    weak = max(_WEAK / squares.sum(), _WEAK_FOR_A_COLUMN / squares[len(squares) // 4])
+    return float(_STRONG / squares.sum()), float(weak)
+
+
+def solve_path(
+    problem_up_to: Callable[[float], Problem],
+    Cs: Array,
+    tol: float,
+    max_iter: int,
+    start: tuple[Array, Array] | None,
+) -> Iterator[Fit]:
+    """Each fit starts from the one before, and the first from `start`."""
+    problem = problem_up_to(Cs.max())
+    for C in Cs.tolist():
+        if problem.loss == "mse":
+            # It is not convex, so another start could end in another valley than a single fit.
+            problem, start = problem_up_to(C), None
+        yield problem.solve(C, tol, max_iter, lambda *_, **__: None, start)
+        start = None
