@@ -30,19 +30,37 @@ static const real EXP_SERIES[] = {
 /* Adding this to a small number rounds it to an integer n and leaves n + bias in the low bits. */
 #define ROUNDER ((real)((word)3 << (MANTISSA_BITS - 1)) + EXPONENT_BIAS)
 
+/* EXP_SERIES at r, without its `skipped` highest powers. */
+INLINE vec exp_series(vec r, size_t skipped) {
+    vec series = splat(EXP_SERIES[skipped]);
+    UNROLLED for (size_t i = skipped + 1; i < sizeof EXP_SERIES / sizeof(real); i++)
+        series = series * r + EXP_SERIES[i];
+    return series;
+}
+
 /* exp(x) for x <= 0, within 2 units in the last place. A result below the smallest normal number
  * may be 0, and exp(-inf) is 0. */
 INLINE vec exp_nonpositive(vec x) {
+#if VECTOR_BITS == 512 && FS_BITS == 64
+    /* Two registers hold 2^(i / 16), so n moves in sixteenths and half of the series will do. */
+    const vec low = {1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+                     1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927};
+    const vec high = {1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+                      1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
+    x = larger(splat(-750), x);
+    const vec rounded = x * 1.4426950408889634 + 0x1.8p48, n = rounded - 0x1.8p48;
+    const vec r = x - n * LN2_HIGH - n * LN2_LOW;
+    const vec power = _mm512_permutex2var_pd(low, (__m512i)rounded, high);
+    return _mm512_scalef_pd((exp_series(r, 4) * r + 1) * (r * power) + power, n);
+#else
     /* The floor has n = -bias, whose power of two has all bits clear. */
     x = larger(splat((real)(-EXPONENT_BIAS * 0.6931471805599453)), x);
     /* x = n ln 2 + r, so exp(x) = 2^n exp(r). */
     vec rounded = x * (real)1.4426950408889634 + ROUNDER;
     vec n = rounded - ROUNDER;
     vec r = x - n * LN2_HIGH - n * LN2_LOW;
-    vec series = splat(EXP_SERIES[0]);
-    UNROLLED for (size_t i = 1; i < sizeof EXP_SERIES / sizeof(real); i++)
-        series = series * r + EXP_SERIES[i];
-    return ((series * r + 1) * r + 1) * (vec)((bits)rounded << MANTISSA_BITS);
+    return ((exp_series(r, 0) * r + 1) * r + 1) * (vec)((bits)rounded << MANTISSA_BITS);
+#endif
 }
 
 /* log(1 + x) for 0 <= x <= 2^100, within 2 units in the last place. */

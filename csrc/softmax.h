@@ -9,8 +9,10 @@
 #include "elementary.h"
 
 #define PANEL 512     /* rows in progress at once, when lanes run across them */
+#define FEW_ROWS 64   /* too few to fill the lanes, or to make long runs of memory */
 #define SHORT_ROW 24  /* rows up to this length are transposed */
 #define TRANSPOSED 64 /* how many of those at once */
+#define HELD (8192 / VECTOR_BITS * 8) /* vectors of terms that wait on the stack */
 #define RUN 2048      /* terms summed before they join the total, which bounds rounding */
 
 typedef struct {
@@ -21,18 +23,14 @@ typedef struct {
 } request;
 
 /* score - top, but 0 where they are equal, so that several infinities share the mass. */
-INLINE vec below_top(vec score, vec top) {
-    return choose((bits)(score == top), splat(0), score - top);
-}
+INLINE vec below_top(vec score, vec top) { return if_equal(score, top, splat(0), score - top); }
 
 /* Returns exp(score - top). The terms of top scores are counted in `ties`, the others in `rest`. */
 INLINE vec add_term(vec score, vec top, vec *rest, vec *ties) {
-    bits is_top = (bits)(score == top);
-    vec lesser = choose(is_top, splat(0), exp_nonpositive(score - top));
-    vec one = choose(is_top, splat(1), splat(0));
-    *rest += lesser;
-    *ties += one;
-    return lesser + one;
+    const vec term = exp_nonpositive(score - top);
+    *rest = if_equal(score, top, *rest, *rest + term);
+    *ties = if_equal(score, top, *ties + 1, *ties);
+    return if_equal(score, top, splat(1), term);
 }
 
 /* Replaces each `rest` by what the last sweep applies: a factor, or the log of the total. */
@@ -79,8 +77,10 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
         const ptrdiff_t stop = smaller(start + group, classes);
         EACH_VECTOR(at, n, count, {
             vec top = load(tops + at);
-            for (ptrdiff_t k = start; k < stop; k++)
+            for (ptrdiff_t k = start; k < stop; k++) {
+                if (k + group < classes) __builtin_prefetch(in + (k + group) * in_step + at, 0, 2);
                 top = larger(load_part(in + k * in_step + at, n), top);
+            }
             store(tops + at, top);
         });
     }
@@ -109,6 +109,11 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
     for (ptrdiff_t k = 0; k < classes && output != FS_LOGSUMEXP; k++) {
         const real *from = in + k * in_step;
         real *to = out + k * out_step;
+        /* Each class is a short stream of its own, which hardware notices too late. */
+        for (ptrdiff_t at = 0; at < count && group < classes && k + 2 < classes; at += LANES) {
+            __builtin_prefetch(to + 2 * out_step + at, 1);
+            if (output != FS_SOFTMAX) __builtin_prefetch(from + 2 * in_step + at);
+        }
         if (output == FS_SOFTMAX)
             EACH_VECTOR(at, n, count,
                 store_part(to + at, load_part(to + at, n) * load(rests + at), n));
@@ -135,16 +140,17 @@ INLINE real top_of_row(const real *row, ptrdiff_t classes) {
 }
 
 /* Also writes the terms to `terms`, if given, and fetches the row at `next`. */
-INLINE real rest_of_row(const real *row, ptrdiff_t classes, real top, real *terms,
-                        const char *next) {
+INLINE real rest_of_row(const real *row, ptrdiff_t classes, real top, real *terms, int is_padded,
+                        const real *next) {
     /* Summed apart: a tie would swallow a tiny rest before the -1 cancels it. */
     double rest = 0, ties = -1;
     for (ptrdiff_t start = 0; start < classes; start += RUN) {
         vec run = {0}, tied = {0};
         EACH_VECTOR(at, n, smaller(RUN, classes - start), {
-            __builtin_prefetch(next + (start + at) * REAL_BYTES, 0, 2);
+            __builtin_prefetch(next + start + at, 0, 2);
             vec term = add_term(load_scores(row + start + at, n), splat(top), &run, &tied);
-            if (terms) store_part(terms + start + at, term, n);
+            if (is_padded) store(terms + start + at, term);
+            else if (terms) store_part(terms + start + at, term, n);
         });
         vec both[2] = {run, tied};
         const vec sums = sum_each(both, 2);
@@ -155,31 +161,94 @@ INLINE real rest_of_row(const real *row, ptrdiff_t classes, real top, real *term
 }
 
 static void along_rows(const request *job, fs_matrix scores, fs_matrix out) {
-    const ptrdiff_t classes = scores.cols;
+    /* Terms wait here if they fit: reading them back from unaligned rows would stall. */
+    vec held[HELD];
+    const ptrdiff_t classes = scores.cols, vectors = (classes + LANES - 1) / LANES;
     /* Several rows at a time hide the latency of the reductions, while they fit the L1 cache. */
-    const ptrdiff_t group = 1 + smaller(LANES - 1, 8192 / REAL_BYTES / classes);
+    const ptrdiff_t group = vectors > HELD ? 1 : smaller(LANES, HELD / vectors);
     const fs_output output = job->output;
     for (ptrdiff_t first = 0; first < scores.rows; first += group) {
         const ptrdiff_t count = smaller(group, scores.rows - first);
         real tops[LANES], rests[LANES];
         for (ptrdiff_t i = 0; i < count; i++)
             tops[i] = top_of_row(row_of(&scores, first + i), classes);
-        for (ptrdiff_t i = 0; i < count; i++)
-            rests[i] = rest_of_row(
-                row_of(&scores, first + i), classes, tops[i],
-                output == FS_SOFTMAX ? row_of(&out, first + i) : NULL,
-                (const char *)row_of(&scores, smaller(first + i + group, scores.rows - 1)));
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const real *from = row_of(&scores, first + i);
+            const real *next = row_of(&scores, smaller(first + i + group, scores.rows - 1));
+            if (output != FS_SOFTMAX)
+                rests[i] = rest_of_row(from, classes, tops[i], NULL, 0, next);
+            else if (vectors > HELD)
+                rests[i] = rest_of_row(from, classes, tops[i], row_of(&out, first), 0, next);
+            else
+                rests[i] = rest_of_row(from, classes, tops[i], (real *)&held[i * vectors], 1, next);
+        }
         conclude(job, first, count, tops, rests);
         for (ptrdiff_t i = 0; i < count && output != FS_LOGSUMEXP; i++) {
             const real *from = row_of(&scores, first + i), top = tops[i], result = rests[i];
             real *to = row_of(&out, first + i);
+            const real *terms = vectors > HELD ? to : (real *)&held[i * vectors];
             if (output == FS_SOFTMAX)
-                EACH_VECTOR(at, n, classes, store_part(to + at, load_part(to + at, n) * result, n));
+                EACH_VECTOR(at, n, classes,
+                    store_part(to + at, load_part(terms + at, n) * result, n));
             else
                 EACH_VECTOR(at, n, classes, store_part(
                     to + at, below_top(load_part(from + at, n), splat(top)) - result, n));
         }
     }
+}
+
+/* Up to FEW_ROWS rows whose scores alternate, without gaps. The lanes run along the memory, in
+ * lines that hold the same number of scores of each row. */
+static void interleaved_rows(const request *job, ptrdiff_t classes, const real *in, real *out) {
+    _Alignas(vec) real tops[PANEL], rests[PANEL], ties[PANEL];
+    double rest_sums[FEW_ROWS], tie_sums[FEW_ROWS];
+    const ptrdiff_t rows = job->rows, size = rows * classes;
+    const fs_output output = job->output;
+    ptrdiff_t line = rows;
+    while ((line % LANES || line < 2 * LANES) && line + rows <= smaller(PANEL, size / 8))
+        line += rows;
+    const ptrdiff_t run = line * (RUN / LANES);
+#define EACH_SCORE(from, to, ...)                                             \
+    for (ptrdiff_t start = from; start < (to); start += line)                 \
+        EACH_VECTOR(at, n, smaller(line, (to) - start), {                     \
+            const vec score = load_scores(in + start + at, n);                \
+            __VA_ARGS__;                                                      \
+        })
+    for (ptrdiff_t at = 0; at < line; at += LANES) store(tops + at, splat(-INFINITY));
+    EACH_SCORE(0, size, store(tops + at, larger(score, load(tops + at))));
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        real top = tops[i];
+        for (ptrdiff_t at = i + rows; at < line; at += rows) top = tops[at] > top ? tops[at] : top;
+        for (ptrdiff_t at = i; at < line; at += rows) tops[at] = top;
+        rest_sums[i] = 0, tie_sums[i] = -1;
+    }
+    for (ptrdiff_t first = 0; first < size; first += run) {
+        for (ptrdiff_t at = 0; at < line; at += LANES)
+            store(rests + at, splat(0)), store(ties + at, splat(0));
+        EACH_SCORE(first, smaller(first + run, size), {
+            vec rest = load(rests + at), tied = load(ties + at), top = load(tops + at);
+            /* Lanes past the end must not tie with a top of -inf. */
+            if (n < LANES) top = choose(first_lanes(n), top, splat(0));
+            const vec term = add_term(score, top, &rest, &tied);
+            store(rests + at, rest), store(ties + at, tied);
+            if (output == FS_SOFTMAX) store_part(out + start + at, term, n);
+        });
+        for (ptrdiff_t at = 0; at < line; at += rows)
+            for (ptrdiff_t i = 0; i < rows; i++)
+                rest_sums[i] += rests[at + i], tie_sums[i] += ties[at + i];
+    }
+    for (ptrdiff_t i = 0; i < rows; i++) rests[i] = (real)(rest_sums[i] + tie_sums[i]);
+    conclude(job, 0, rows, tops, rests);
+    for (ptrdiff_t i = 0; i < rows; i++)
+        for (ptrdiff_t at = i + rows; at < line; at += rows) rests[at] = rests[i];
+    if (output == FS_SOFTMAX) {
+        in = out;
+        EACH_SCORE(0, size, store_part(out + start + at, score * load(rests + at), n));
+    } else if (output == FS_LOG_SOFTMAX) {
+        EACH_SCORE(0, size, store_part(
+            out + start + at, below_top(score, load(tops + at)) - load(rests + at), n));
+    }
+#undef EACH_SCORE
 }
 
 static void short_rows(const request *job, fs_matrix scores, fs_matrix out) {
@@ -208,7 +277,11 @@ static void short_rows(const request *job, fs_matrix scores, fs_matrix out) {
 static void softmax(const fs_matrix *scores, const fs_matrix *out, fs_output output,
                     const void *weights, void *summary) {
     const request job = {output, weights, summary, (real *)out->data, scores->rows};
-    if (scores->col_step != REAL_BYTES || (output != FS_LOGSUMEXP && out->col_step != REAL_BYTES))
+    const ptrdiff_t gapless = scores->rows * REAL_BYTES;
+    if (scores->rows > 1 && scores->rows <= FEW_ROWS && scores->cols >= 64 &&
+        scores->col_step == gapless && (output == FS_LOGSUMEXP || out->col_step == gapless))
+        interleaved_rows(&job, scores->cols, (const real *)scores->data, (real *)out->data);
+    else if (scores->col_step != REAL_BYTES || (output != FS_LOGSUMEXP && out->col_step != REAL_BYTES))
         for (ptrdiff_t first = 0; first < scores->rows; first += PANEL)
             across_rows(&job, first, smaller(PANEL, scores->rows - first), scores->cols,
                         (const real *)scores->data + first, scores->col_step / REAL_BYTES,

@@ -180,15 +180,24 @@ static int share(fs_task task, void *context, int parts) {
     return shared;
 }
 
-void fs_run(fs_task task, void *context, int parts) {
+static void run_parts(fs_task task, void *context, int parts, int with_team) {
     const uint64_t mode = float_mode();
     const int flushing = (mode & FLUSH_TO_ZERO) != 0;
     if (!flushing) set_float_mode(mode | FLUSH_TO_ZERO);
     int part = 0;
-    if (parts > 1 && !atomic_flag_test_and_set_explicit(&busy, memory_order_acquire)) {
+    if (with_team && !atomic_flag_test_and_set_explicit(&busy, memory_order_acquire)) {
         part = share(task, context, parts);
         atomic_flag_clear_explicit(&busy, memory_order_release);
     }
     for (; part < parts; part++) task(context, part, parts);
     if (!flushing) set_float_mode(mode);
+}
+
+void fs_run(fs_task task, void *context, int parts) { run_parts(task, context, parts, parts > 1); }
+
+void fs_run_brief(fs_task task, void *context, int parts) {
+    static _Atomic int64_t latest;
+    const int64_t time = parts > 1 ? now() : 0;
+    run_parts(task, context, parts,
+              parts > 1 && time - atomic_exchange(&latest, time) < SPIN_BEFORE_SLEEP);
 }

@@ -13,4 +13,7 @@ typedef void (*fs_task)(void *context, int part, int parts);
  * Subnormal results are flushed to zero inside a task, and nowhere else. */
 void fs_run(fs_task task, void *context, int parts);
 
+/* The same for a job too short to repay waking a worker, unless it follows closely on another. */
+void fs_run_brief(fs_task task, void *context, int parts);
+
 #endif

@@ -201,7 +201,10 @@ static void dots(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
     fetch_next_row(&fetch);
     const ending end = ending_of(finish, c);
     const ptrdiff_t depth = a->cols, a_step = a->row_step, c_step = c->row_step;
-    const ptrdiff_t block = DOT_ROWS * (2 + L2_SHARE / DOT_ROWS / REAL_BYTES / (depth + 1));
+    /* The longer operand passes through the L1 cache once, if the other stays in the L2 cache. */
+    const int streams_a = a->rows > b->cols && b->cols * depth * REAL_BYTES <= L2_SHARE;
+    const ptrdiff_t block =
+        DOT_ROWS * (streams_a ? 1 : 2 + L2_SHARE / DOT_ROWS / REAL_BYTES / (depth + 1));
     for (ptrdiff_t first = 0; first < a->rows; first += block) {
         const ptrdiff_t stop = smaller(first + block, a->rows);
         for (ptrdiff_t j = 0; j < b->cols; j += DOT_COLS) {

@@ -82,6 +82,13 @@ INLINE vec splat(real x) { return (vec){EACH_LANE(SAME, x)}; }
 INLINE vec choose(bits mask, vec yes, vec no) {
     return (vec)((mask & (bits)yes) | (~mask & (bits)no));
 }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) {
+#if VECTOR_BITS == 512
+    return X86(mask_blend)(JOIN(X86(cmp), _mask)(a, b, _CMP_EQ_OQ), no, yes);
+#else
+    return choose((bits)(a == b), yes, no);
+#endif
+}
 INLINE bits first_lanes(ptrdiff_t count) {
     return (bits)((vec){EACH_LANE(SWAP, 0)} < splat((real)count));
 }

@@ -223,3 +223,21 @@ def test_more_terms_than_float32_can_count(columns):
     assert_allclose(fs.logsumexp(x, 0), np.log(len(x)), rtol=2e-7)
     x[0] = 0.1
     assert_allclose(fs.logsumexp(x, 0), np.log(len(x) + 0.1), rtol=2e-7)
+
+
+@each_function
+@each_float
+@pytest.mark.parametrize(
+    "shape", [(1, 4099, 3), (2, 301, 20), (1, 70, 63), (3, 64, 2), (301, 34, 2), (17, 3, 5)]
+)
+def test_few_positions_behind_the_axis(isa, name, dtype, shape):
+    function, x = getattr(fs, name), scores(shape, dtype)
+    x[0, :2, 0] = x[0, :, 0].max() + 1
+    assert_right(name, function(x, 1), x, 1)
+    # Whatever one position holds must not reach the others that share its vectors.
+    for special, count in ((np.nan, 1), (inf, 2), (-inf, 1), (-inf, shape[1])):
+        spoilt = x.copy()
+        spoilt[-1, -count:, -1] = special
+        expected = function(spoilt.swapaxes(1, 2).copy())
+        expected = expected if name == "logsumexp" else expected.swapaxes(1, 2)
+        assert_allclose(function(spoilt, 1), expected, rtol=200 * np.finfo(dtype).eps)

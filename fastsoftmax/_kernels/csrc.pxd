@@ -101,3 +101,4 @@ cdef extern from "team.h" nogil:
 
     ctypedef void (*fs_task)(void *context, int part, int parts) noexcept nogil
     void fs_run(fs_task task, void *context, int parts)
+    void fs_run_brief(fs_task task, void *context, int parts)

@@ -15,7 +15,7 @@ cdef struct Truth:
 cdef struct Scoring:
     # One thread's room for a block. `scores` and `residual` lie the same way.
     fs_matrix scores, residual
-    void *row_weights
+    void *row_weights  # and three more values for each row, as scratch
     void *summary
     float *doubts  # if given, receives each row's weighted share of the curvature, roughly
 

@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t
 
 from .csrc cimport (
     FS_FLOAT32, FS_LOG_TOTAL, FS_OTHERS, FS_PEAK, FS_SOFTMAX, FS_SUMMARY_FIELDS, FS_TOP,
-    fs_selected, fs_selection, fs_type,
+    fs_matrix, fs_selected, fs_selection, fs_type,
 )
-from .matrix cimport address, some_rows
+from .matrix cimport address, has_contiguous_rows, some_rows
 from .runtime cimport Arena, kernels, vector
 
 import numpy as np
@@ -45,7 +45,7 @@ cdef Scoring new_scoring(Arena arena, Py_ssize_t rows, Py_ssize_t classes, fs_ty
     cdef bint by_class = weights_by_class and rows >= 8
     return Scoring(arena.padded(rows, classes, type, by_class),
                    arena.padded(rows, classes, type, by_class),
-                   arena.take(8 * rows), arena.take(8 * FS_SUMMARY_FIELDS * rows), NULL)
+                   arena.take(8 * 4 * rows), arena.take(8 * FS_SUMMARY_FIELDS * rows), NULL)
 
 
 cdef inline floating shortfall(floating p, const floating *summary,
@@ -91,63 +91,96 @@ cdef double cross_entropy(const Truth *truth, fs_selection rows, Scoring room,
     return total
 
 
-cdef inline void contract_jacobian(floating *p, Py_ssize_t step, Py_ssize_t classes,
-                                   const double *y, floating p_dot_r,
-                                   floating factor) noexcept nogil:
-    """Replaces p by factor (diag p - p p') r = factor p (r - p.r), where r = p - y.
+cdef void sum_squares(fs_matrix p, floating *sums) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef const floating *run
+    if has_contiguous_rows(p):
+        for i in range(p.rows):
+            sums[i] = kernels(p.type).dot(address(p, i, 0), address(p, i, 0), p.cols)
+        return
+    for i in range(p.rows):
+        sums[i] = 0
+    for k in range(p.cols):
+        run = <floating *>address(p, 0, k)
+        for i in range(p.rows):
+            sums[i] += run[i] * run[i]
 
-    That takes O(classes); the Jacobian is never built. A missing y stands for zeros.
-    """
-    cdef Py_ssize_t k
-    if y:
-        for k in range(classes):
-            p[k * step] *= factor * (p[k * step] - <floating>y[k] - p_dot_r)
-    elif step == 1:
-        for k in range(classes):
-            p[k] *= factor * (p[k] - p_dot_r)
+
+cdef void contract_jacobian(fs_matrix p, const floating *p_dot_r,
+                            const floating *factors) noexcept nogil:
+    """Replaces each row p by factor (diag p - p p') r = factor p (r - p.r), where r = p - y, as if
+    y were zero. That takes O(classes); the Jacobian is never built."""
+    cdef Py_ssize_t i, k
+    cdef floating *run
+    cdef floating factor, mean
+    if has_contiguous_rows(p):
+        for i in range(p.rows):
+            run, factor, mean = <floating *>address(p, i, 0), factors[i], p_dot_r[i]
+            for k in range(p.cols):
+                run[k] *= factor * (run[k] - mean)
     else:
-        for k in range(classes):
-            p[k * step] *= factor * (p[k * step] - p_dot_r)
+        for k in range(p.cols):
+            run = <floating *>address(p, 0, k)
+            for i in range(p.rows):
+                run[i] *= factors[i] * (run[i] - p_dot_r[i])
+
+
+cdef void contract_labels(const int32_t *labels, fs_selection rows, fs_matrix p,
+                          const floating *summary, const floating *factors, floating *losses,
+                          floating *p_labels, floating *p_dot_r) noexcept nogil:
+    """Every class but the label has a target of zero, so the label is set aside meanwhile."""
+    cdef Py_ssize_t n = rows.count, i
+    cdef floating *entry
+    cdef floating r
+    for i in range(n):
+        entry = <floating *>address(p, i, labels[fs_selected(&rows, i)])
+        p_labels[i], entry[0] = entry[0], 0
+    sum_squares(p, losses)
+    for i in range(n):
+        r = shortfall(p_labels[i], summary + i, n)
+        p_dot_r[i] = losses[i] + p_labels[i] * r
+        losses[i] += r * r
+        p_labels[i] *= factors[i] * (r - p_dot_r[i])
+    contract_jacobian(p, p_dot_r, factors)
+    for i in range(n):
+        (<floating *>address(p, i, labels[fs_selected(&rows, i)]))[0] = p_labels[i]
+
+
+cdef floating contract_soft(floating *p, Py_ssize_t step, Py_ssize_t classes, const double *y,
+                            floating factor) noexcept nogil:
+    """The same contraction for one row with any target. Returns its loss."""
+    cdef floating loss = 0, p_dot_r = 0, r
+    cdef Py_ssize_t k
+    for k in range(classes):
+        r = p[k * step] - <floating>y[k]
+        loss += r * r
+        p_dot_r += p[k * step] * r
+    for k in range(classes):
+        p[k * step] *= factor * (p[k * step] - <floating>y[k] - p_dot_r)
+    return loss
 
 
 cdef double squared_error(const Truth *truth, fs_selection rows, Scoring room,
                           floating *summary, double scale) noexcept nogil:
-    cdef floating *p
-    cdef const double *y
-    cdef Py_ssize_t n = rows.count, step = room.scores.col_step // sizeof(floating)
-    cdef Py_ssize_t classes = truth.classes, i, k, row, label
-    cdef floating loss, p_dot_r, r, p_label, factor
+    cdef Py_ssize_t n = rows.count, step = room.scores.col_step // sizeof(floating), i
+    cdef floating *factors = <floating *>room.row_weights
+    cdef floating *losses = factors + n
     cdef double total = 0, weight
     kernels(room.scores.type).softmax(&room.scores, &room.residual, FS_SOFTMAX, NULL, summary)
     for i in range(n):
-        row = fs_selected(&rows, i)
-        p = <floating *>address(room.residual, i, 0)
-        weight = truth.weights[row] if truth.weights else 1
-        factor, loss, p_dot_r = 2 * scale * weight, 0, 0
-        if truth.labels:
-            # Every class but the label has a target of zero.
-            label = truth.labels[row] * step
-            p_label, p[label] = p[label], 0
-            if step == 1 and classes > 24:
-                loss = kernels(room.scores.type).dot(p, p, classes)
-            else:
-                for k in range(classes):
-                    loss += p[k * step] * p[k * step]
-            r = shortfall(p_label, summary + i, n)
-            p_dot_r = loss + p_label * r
-            loss += r * r
-            contract_jacobian(p, step, classes, NULL, p_dot_r, factor)
-            p[label] = factor * p_label * (r - p_dot_r)
-        else:
-            y = truth.soft + row * classes
-            for k in range(classes):
-                r = p[k * step] - <floating>y[k]
-                loss += r * r
-                p_dot_r += p[k * step] * r
-            contract_jacobian(p, step, classes, y, p_dot_r, factor)
-        total += weight * loss
+        factors[i] = 2 * scale * (truth.weights[fs_selected(&rows, i)] if truth.weights else 1)
+    if truth.labels:
+        contract_labels(truth.labels, rows, room.residual, summary, factors, losses, losses + n,
+                        losses + 2 * n)
+    for i in range(n):
+        if not truth.labels:
+            losses[i] = contract_soft(
+                <floating *>address(room.residual, i, 0), step, truth.classes,
+                truth.soft + fs_selected(&rows, i) * truth.classes, factors[i])
+        weight = truth.weights[fs_selected(&rows, i)] if truth.weights else 1
+        total += weight * losses[i]
         if room.doubts:
-            room.doubts[i] = scale * weight * (summary[FS_OTHERS * n + i] + error_doubt(loss))
+            room.doubts[i] = scale * weight * (summary[FS_OTHERS * n + i] + error_doubt(losses[i]))
     return total
 
 

@@ -7,12 +7,12 @@ from .csrc cimport (
     FS_FLOAT32, FS_LOG_SOFTMAX, FS_SOFTMAX, fs_ahead, fs_finish, fs_matrix, fs_selection, fs_type,
 )
 from .matrix cimport (
-    absent, as_stored, has_contiguous_rows, put, share_of,
-    some_cols, some_rows, transposed, within,
+    absent, as_stored, has_contiguous_rows, put, real_size, row_range, share_of, some_cols,
+    some_rows, transposed, within,
 )
-from .products cimport multiply, product_cycles, scaled, stores_by_class
-from .rows cimport Rows, Source, block_height, read_block, upcoming
-from .runtime cimport Arena, clear, copy, kernels, parts_for, run, view
+from .products cimport blas_side, multiply, product_cycles, scaled, stores_by_class
+from .rows cimport Rows, Source, block_height, lies_ready, read_block, upcoming
+from .runtime cimport Arena, clear, copy, kernels, parts_for_call, run_call, type_of, view
 
 from .threads import serial_blas
 
@@ -23,8 +23,25 @@ cpdef enum Output:
     SCORES, PROBABILITIES, LOG_PROBABILITIES, BEST_CLASS
 
 
+cdef enum:
+    # With few rows and many weights, threads divide each layer's outputs and read a share each.
+    FEW_ROWS = 96
+    MANY_WEIGHT_BYTES = 512 * 1024
+    OUTPUT_UNIT = 16  # outputs are divided in whole cache lines
+    REPAYS_ALIGNING = 1024  # rows
+
+
 cdef struct Layer:
     fs_matrix weights, intercepts
+    bint relu
+    double cycles
+    int parts
+
+
+cdef struct Product:
+    const Layer *layer
+    fs_matrix inputs, ones, outputs  # without inputs, the outputs already hold their sums
+    const fs_ahead *ahead
 
 
 cdef struct Part:
@@ -72,12 +89,27 @@ cdef void deliver(const Job *job, fs_matrix scores, fs_matrix out) noexcept nogi
         copy(some_cols(scores, scores.cols - out.cols, out.cols), out)
 
 
+cdef void layer_part(void *context, int part, int parts) noexcept nogil:
+    cdef const Product *product = <Product *>context
+    cdef const Layer *layer = product.layer
+    cdef Py_ssize_t width = layer.weights.cols
+    cdef fs_selection own = share_of(row_range(0, (width - 1) // OUTPUT_UNIT + 1), part, parts)
+    own = within(row_range(0, width), own.first * OUTPUT_UNIT, own.count * OUTPUT_UNIT)
+    cdef fs_matrix outputs = some_cols(product.outputs, own.first, own.count)
+    if product.inputs.data:
+        multiply(product.inputs, some_cols(layer.weights, own.first, own.count), outputs,
+                 scaled(1, 0), product.ahead)
+    multiply(product.ones, some_cols(layer.intercepts, own.first, own.count), outputs,
+             fs_finish(1, 1, layer.relu, NULL), NULL)
+
+
 cdef void predict_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef Part *own = &job.parts[part]
     cdef const Source *source = job.source
     cdef fs_selection mine = share_of(job.rows, part, parts), rows
     cdef fs_matrix inputs, outputs, scores, stored
+    cdef Product product
     cdef fs_ahead ahead
     cdef Layer *layer
     cdef Py_ssize_t done = 0, level
@@ -96,10 +128,11 @@ cdef void predict_part(void *context, int part, int parts) noexcept nogil:
             outputs = some_cols(scores, scores.cols - layer.weights.cols, layer.weights.cols)
             if level == 0 and source.is_sparse:
                 kernels(source.type).sparse_gather(&source.sparse, &rows, &layer.weights, &outputs)
-            else:
-                multiply(inputs, layer.weights, outputs, scaled(1, 0), NULL if level else &ahead)
-            multiply(some_rows(job.ones, 0, rows.count), layer.intercepts, outputs,
-                     fs_finish(1, 1, level < job.depth - 1, NULL), NULL)
+                inputs = absent()
+            product = Product(layer, inputs, some_rows(job.ones, 0, rows.count), outputs, NULL)
+            if level == 0:
+                product.ahead = &ahead
+            run_call(layer_part, &product, layer.parts, layer.cycles)
             inputs = outputs
         if outputs.cols < scores.cols:
             clear(some_cols(scores, 0, 1))
@@ -120,6 +153,21 @@ cdef fs_matrix arranged(Arena arena, fs_matrix given, fs_type type, bint by_clas
     return kept
 
 
+cdef bint are_arrays(arrays, int dimensions) except -1:
+    if type(arrays) is not list or not arrays:
+        return False
+    for array in <list>arrays:
+        if not (cnp.PyArray_CheckExact(array) and cnp.PyArray_NDIM(array) == dimensions
+                and cnp.PyArray_ISALIGNED(array) and type_of((<cnp.ndarray>array).descr) >= 0):
+            return False
+    return True
+
+
+def are_layers(weights, intercepts):
+    """Whether these are lists of matrices and of vectors that `predict` reads as they lie."""
+    return are_arrays(weights, 2) and are_arrays(intercepts, 1)
+
+
 def predict(Rows rows not None, weights, intercepts, Output output, n_threads=None, index=None):
     """Runs rows through layers of (inputs, outputs) `weights`, with ReLU between them.
 
@@ -136,9 +184,10 @@ def predict(Rows rows not None, weights, intercepts, Output output, n_threads=No
         raise ValueError("The model needs as many intercept vectors as weight matrices.")
 
     cdef Py_ssize_t count = job.rows.count, width = source.cols, widest = 1, level, i
-    cdef double terms = 0
+    cdef double terms, cycles = 0, weight_bytes = 0
+    cdef Layer *layer
     cdef fs_matrix given, offsets
-    cdef bint by_class, insist
+    cdef bint by_class, insist, meets_blas = False
     for level in range(job.depth):
         given, offsets = view(weights[level]), view(intercepts[level])
         if given.rows != width or not 0 < given.cols == offsets.cols or offsets.rows != 1:
@@ -148,13 +197,22 @@ def predict(Rows rows not None, weights, intercepts, Output output, n_threads=No
                 f"{offsets.rows * offsets.cols} intercepts.")
         if level == 0 and source.is_sparse:
             by_class, insist = False, not has_contiguous_rows(given)
-            terms += 16 * source.row_entries * max(given.cols, 16)
+            terms = 16 * count * source.row_entries * max(given.cols, 16)
         else:
-            by_class, insist = stores_by_class(width, given.cols, type), count >= 96
-            terms += (width + 32.0) * (given.cols + 4)
-        job.layers[level].weights = arranged(arena, given, type, by_class, insist)
-        job.layers[level].intercepts = arranged(arena, offsets, type, False,
-                                                not has_contiguous_rows(offsets))
+            by_class = stores_by_class(width, given.cols, type)
+            insist = count >= (
+                FEW_ROWS if by_class == has_contiguous_rows(given) else REPAYS_ALIGNING)
+            # Fetching the weights costs as much as a few rows.
+            terms = (count + 3) * (width + 32.0) * (given.cols + 4)
+            if given.cols >= 4 * OUTPUT_UNIT:
+                weight_bytes += <double>width * given.cols * real_size(type)
+            meets_blas |= min(count, width, given.cols) >= blas_side(type)
+        layer = &job.layers[level]
+        layer.weights = arranged(arena, given, type, by_class, insist)
+        layer.intercepts = arranged(arena, offsets, type, False, not has_contiguous_rows(offsets))
+        layer.relu, layer.parts = level < job.depth - 1, 1
+        layer.cycles = product_cycles(terms, type)
+        cycles += layer.cycles
         width = given.cols
         widest = max(widest, width)
 
@@ -169,11 +227,15 @@ def predict(Rows rows not None, weights, intercepts, Output output, n_threads=No
         out = cnp.PyArray_EMPTY(2, shape, (<cnp.dtype>rows.dtype).type_num, 0)
         job.out = view(out)
 
-    cdef double cycles = product_cycles(count * terms, type)
-    cdef int parts = min(parts_for(cycles, n_threads), max(count, 1)), part
-    cdef bint in_place = source.is_sparse or (
-        source.dense.type == type and has_contiguous_rows(source.dense) and index is None
-        and not source.shift and not source.scale)
+    cdef int parts = 1, part
+    if count >= FEW_ROWS or weight_bytes < MANY_WEIGHT_BYTES:
+        parts = min(parts_for_call(cycles, n_threads), max(count // 4, 1))
+    else:
+        for level in range(job.depth):
+            layer = &job.layers[level]
+            layer.parts = min(parts_for_call(layer.cycles, n_threads),
+                              max(layer.weights.cols // OUTPUT_UNIT, 1))
+    cdef bint in_place = source.is_sparse or lies_ready(source, job.rows)
     arena.is_shared = parts > 1
     job.height = min(block_height(source, widest), count)
     job.ones = arena.padded(job.height, 1, type, True)
@@ -192,12 +254,12 @@ def predict(Rows rows not None, weights, intercepts, Output output, n_threads=No
                 job.parts[part].outputs[level] = arena.padded(
                     job.height, classes, type, count >= 8 and not has_contiguous_rows(given))
 
-    if parts == 1:
-        with nogil:
-            run(predict_part, &job, 1)
-    else:
+    if meets_blas and job.height >= blas_side(type):
         with serial_blas, nogil:
-            run(predict_part, &job, parts)
+            run_call(predict_part, &job, parts, cycles)
+    else:
+        with nogil:
+            run_call(predict_part, &job, parts, cycles)
     for part in range(parts):
         if job.parts[part].saw_nonfinite:
             return out, False

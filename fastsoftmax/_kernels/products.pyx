@@ -44,6 +44,11 @@ cdef void blas_product(fs_matrix a, fs_matrix b, fs_matrix c, fs_finish finish) 
          c.data, &c_step)
 
 
+cdef Py_ssize_t blas_side(fs_type type) noexcept nogil:
+    """A product with any side shorter than this never reaches BLAS."""
+    return BLAS_SIDE_128_BIT if kernels(type).lanes * real_size(type) == 16 else BLAS_SIDE
+
+
 cdef inline bint suits_blas(fs_matrix m, Py_ssize_t shortest_side) noexcept nogil:
     m = as_stored(m)
     return (min(m.rows, m.cols) >= shortest_side and m.rows <= LARGEST_BLAS_INT
@@ -59,9 +64,7 @@ cdef void multiply(fs_matrix a, fs_matrix b, fs_matrix c, fs_finish finish,
     """
     if not has_contiguous_rows(c):
         a, b, c = transposed(b), transposed(a), transposed(c)
-    cdef Py_ssize_t side = BLAS_SIDE
-    if kernels(c.type).lanes * real_size(c.type) == 16:
-        side = BLAS_SIDE_128_BIT
+    cdef Py_ssize_t side = blas_side(c.type)
     if (suits_blas(c, side) and suits_blas(a, side) and suits_blas(b, side)
             and has_contiguous_rows(as_stored(a)) and not finish.relu and finish.gate == NULL):
         blas_product(a, b, c, finish)

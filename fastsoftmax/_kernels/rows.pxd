@@ -32,6 +32,7 @@ cdef class Rows:
 cdef fs_matrix input_buffer(Arena arena, Py_ssize_t rows, Py_ssize_t features, bint intercept,
                             fs_type type) except *
 cdef Py_ssize_t block_height(const Source *source, Py_ssize_t outputs) noexcept nogil
+cdef bint lies_ready(const Source *source, fs_selection rows) noexcept nogil
 cdef Block read_block(const Source *source, fs_selection rows, Py_ssize_t first_feature,
                       Py_ssize_t features, fs_matrix buffer) noexcept nogil
 cdef fs_ahead upcoming(const Source *source, fs_selection rows, Py_ssize_t first_feature,

@@ -5,7 +5,8 @@ from libc.stdint cimport int32_t
 
 from .csrc cimport fs_ahead, fs_finish, fs_matrix, fs_selected, fs_selection, fs_type
 from .matrix cimport (
-    absent, address, get, matrix, put, real_size, row_range, some_cols, some_rows, transposed,
+    absent, address, get, has_contiguous_rows, matrix, put, real_size, row_range, some_cols,
+    some_rows, transposed,
 )
 from .products cimport multiply, scaled
 from .runtime cimport Arena, clear, kernels, real_type, vector, view
@@ -39,10 +40,10 @@ cdef class Rows:
 
     def __cinit__(self, X, dtype, shift=None, scale=None):
         cdef Source *source = &self.source
-        self.X, self.dtype = X, np.dtype(dtype)
+        self.X, self.dtype = X, dtype if isinstance(dtype, cnp.dtype) else np.dtype(dtype)
         source.type = real_type(self.dtype)
         source.rows, source.cols = X.shape
-        source.is_sparse = not isinstance(X, np.ndarray)
+        source.is_sparse = not cnp.PyArray_Check(X)
         if source.is_sparse:
             if X.format != "csr":
                 raise ValueError("Sparse rows must be CSR.")
@@ -128,6 +129,12 @@ cdef Py_ssize_t block_height(const Source *source, Py_ssize_t outputs) noexcept 
     return min(max(cached, repaying) // 16 * 16, affordable)
 
 
+cdef bint lies_ready(const Source *source, fs_selection rows) noexcept nogil:
+    """Whether products can read these dense rows in place."""
+    return (not source.is_sparse and source.dense.type == source.type and rows.index == NULL
+            and has_contiguous_rows(source.dense) and not source.shift and not source.scale)
+
+
 cdef Block read_block(const Source *source, fs_selection rows, Py_ssize_t first_feature,
                       Py_ssize_t features, fs_matrix buffer) noexcept nogil:
     """Converts a range of a dense source's features into `buffer`. Sparse rows stay in place."""
@@ -168,7 +175,12 @@ cdef Block read_and_score(const Source *source, fs_selection rows, Py_ssize_t fi
                           Py_ssize_t features, fs_matrix buffer, fs_matrix weights,
                           fs_matrix scores, bint relu, fs_selection later) noexcept nogil:
     """read_block and block_scores in one, which also fetches the `later` rows."""
-    cdef Block block = read_block(source, rows, first_feature, features, buffer)
+    cdef Block block
+    if lies_ready(source, rows) and buffer.cols == features:
+        block = Block(NULL, rows, some_cols(some_rows(source.dense, rows.first, rows.count),
+                                            first_feature, features))
+    else:
+        block = read_block(source, rows, first_feature, features, buffer)
     cdef fs_ahead ahead = upcoming(source, later, first_feature, features)
     block_scores(&block, weights, some_rows(scores, 0, rows.count), relu, &ahead)
     return block

@@ -6,6 +6,8 @@ from .csrc cimport fs_kernels, fs_matrix, fs_task, fs_type
 cdef const fs_kernels *kernels(fs_type type) noexcept nogil
 cdef void run(fs_task task, void *context, int parts) noexcept nogil
 cdef int parts_for(double cycles, object n_threads) except -1
+cdef int parts_for_call(double cycles, object n_threads) except -1
+cdef void run_call(fs_task task, void *context, int parts, double cycles) noexcept nogil
 
 cdef int type_of(cnp.dtype dtype) noexcept
 cdef fs_type real_type(object dtype) except *

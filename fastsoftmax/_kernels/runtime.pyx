@@ -7,8 +7,8 @@ from libc.string cimport memset
 
 from .csrc cimport (
     FS_FLOAT16, FS_FLOAT32, FS_FLOAT64, FS_INT8, FS_INT16, FS_INT32, FS_INT64, FS_MAX_PARTS,
-    FS_UINT8, FS_UINT16, fs_isa, fs_kernels, fs_matrix, fs_run, fs_selection, fs_supported_isa,
-    fs_task, fs_type,
+    FS_UINT8, FS_UINT16, fs_isa, fs_kernels, fs_matrix, fs_run, fs_run_brief, fs_selection,
+    fs_supported_isa, fs_task, fs_type,
 )
 from .matrix cimport (
     CACHE_LINE, address, as_stored, has_contiguous_rows, matrix, merge_rows, real_size, row_range,
@@ -16,6 +16,7 @@ from .matrix cimport (
 )
 
 import os
+from time import monotonic
 
 from .threads import thread_count
 
@@ -24,6 +25,9 @@ cnp.import_array()
 cdef const fs_isa *active = fs_supported_isa(0)
 # Waking a worker costs the caller about this many cycles.
 cdef double WAKE_CYCLES = 50_000
+# Sharing a job with a worker that is awake costs about this many.
+cdef double SHARE_CYCLES = 3_000
+cdef double default_threads = 1, default_expires = 0
 cdef Py_ssize_t LONGEST_GAP = 256 * 1024
 cdef Py_ssize_t FRESH_PAGES = 1024 * 1024
 
@@ -72,6 +76,25 @@ cdef int parts_for(double cycles, object n_threads) except -1:
         return 1
     cdef double allowed = thread_count(n_threads)
     return <int>min(allowed, sqrt(cycles / WAKE_CYCLES), <double>FS_MAX_PARTS)
+
+
+cdef int parts_for_call(double cycles, object n_threads) except -1:
+    """parts_for a job that users may call for in a tight loop, which keeps the workers awake."""
+    global default_threads, default_expires
+    if cycles < 4 * SHARE_CYCLES:
+        return 1
+    # Asking the system takes as long as a short job.
+    if n_threads is None and (cycles > 40 * WAKE_CYCLES or monotonic() > default_expires):
+        default_threads, default_expires = thread_count(None), monotonic() + 0.01
+    cdef double allowed = default_threads if n_threads is None else thread_count(n_threads)
+    return <int>min(allowed, max(2.0, sqrt(cycles / WAKE_CYCLES)), <double>FS_MAX_PARTS)
+
+
+cdef void run_call(fs_task task, void *context, int parts, double cycles) noexcept nogil:
+    if cycles < 4 * WAKE_CYCLES:
+        fs_run_brief(task, context, parts)
+    else:
+        fs_run(task, context, parts)
 
 
 cdef int type_of(cnp.dtype dtype) noexcept:

@@ -6,8 +6,8 @@ from .csrc cimport (
     FS_FLOAT32, FS_FLOAT64, FS_LOG_SOFTMAX, FS_LOGSUMEXP, FS_SOFTMAX, fs_matrix, fs_output,
     fs_selection, fs_type,
 )
-from .matrix cimport matrix, real_size, row_range, share_of, some_rows
-from .runtime cimport kernels, parts_for, real_type, run, type_of, vector
+from .matrix cimport CACHE_LINE, matrix, real_size, row_range, share_of, some_rows, within
+from .runtime cimport copy, kernels, parts_for_call, real_type, run_call, type_of, vector
 
 import numpy as np
 
@@ -16,10 +16,17 @@ cnp.import_array()
 SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = FS_SOFTMAX, FS_LOG_SOFTMAX, FS_LOGSUMEXP
 
 
+cdef enum:
+    STACK_BYTES = 32 * 1024
+    # Threads that shared less of each run of memory would fight over its cache lines.
+    NARROWEST_SHARE = 4 * CACHE_LINE
+
+
 cdef struct Job:
     # The array is a stack of slabs, each a matrix whose rows are normalised.
     fs_matrix scores, out
     Py_ssize_t slabs, scores_step, out_step
+    Py_ssize_t stacked  # slabs that are normalised together
     fs_output output
 
 
@@ -37,6 +44,31 @@ cdef void normalise_part(void *context, int part, int parts) noexcept nogil:
         kernels(scores.type).softmax(&scores, &out, job.output, NULL, NULL)
         rows.count -= count
         slab, first = slab + 1, 0
+
+
+cdef void normalise_stacked_part(void *context, int part, int parts) noexcept nogil:
+    """Small slabs fill the lanes together: transposed, a stack of them is one tall slab."""
+    cdef Job *job = <Job *>context
+    cdef fs_type real = job.scores.type
+    cdef Py_ssize_t item = real_size(real), inner = job.scores.rows, done = 0, count
+    cdef fs_selection own = share_of(row_range(0, job.slabs), part, parts), slabs
+    cdef char room[STACK_BYTES + CACHE_LINE]
+    cdef char *start = <char *>((<size_t>room // CACHE_LINE + 1) * CACHE_LINE)
+    cdef fs_matrix scores, out
+    while done < own.count:
+        slabs = within(own, done, job.stacked)
+        count = slabs.count
+        done += count
+        copy(matrix(job.scores.data + slabs.first * job.scores_step, count,
+                    job.scores_step // item, job.scores_step, item, real),
+             matrix(start, count, job.scores_step // item, item, count * item, real))
+        scores = matrix(start, count * inner, job.scores.cols, item, count * inner * item, real)
+        out = scores
+        out.cols = job.out.cols
+        kernels(real).softmax(&scores, &out, job.output, NULL, NULL)
+        copy(matrix(out.data, count, job.out_step // item, item, count * item, real),
+             matrix(job.out.data + slabs.first * job.out_step, count, job.out_step // item,
+                    job.out_step, item, real))
 
 
 cdef bint is_plain(object x) noexcept:
@@ -85,9 +117,15 @@ def normalise(x, axis, int output, cnp.ndarray out=None):
         job.scores = matrix(array.data, inner, classes, item, inner * item, real)
         job.out = matrix(out.data, inner, out_classes, item, inner * item, real)
     job.scores_step, job.out_step = classes * inner * item, out_classes * inner * item
-    cdef int parts = parts_for(size * (1.0 if real == FS_FLOAT32 else 2.5), None)
+    cdef Py_ssize_t lanes = kernels(real).lanes
+    job.stacked = STACK_BYTES // job.scores_step // lanes * lanes
+    cdef bint stacks = 1 < inner < lanes <= min(job.slabs, job.stacked)
+    cdef double cycles = size * (1.0 if real == FS_FLOAT32 else 2.5)
+    cdef int parts = parts_for_call(cycles, None)
+    if inner > 1 and job.slabs < parts:
+        parts = min(parts, job.slabs * max(inner * item // NARROWEST_SHARE, 1))
     with nogil:
-        run(normalise_part, &job, parts)
+        run_call(normalise_stacked_part if stacks else normalise_part, &job, parts, cycles)
     return out
 
 

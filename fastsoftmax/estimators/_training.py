@@ -1,10 +1,12 @@
 """One call of fit or partial_fit: from an estimator's state to the step loop, and back."""
 
 import mmap
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._arrays import FLOAT64, Array, Matrix, compute_dtype, is_sparse, require_finite
 from .._kernels.loss import Targets
@@ -26,6 +28,20 @@ def _is_mapped(X: Any) -> bool:
     while X is not None and not isinstance(X, mmap.mmap):
         X = getattr(X, "base", None)
     return X is not None
+
+
+@cache
+def _normal_quantiles() -> Array:
+    return ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
+
+
+def _fill_normal(matrix: Array, deviation: float, rng: np.random.Generator) -> None:
+    """Looks up 16 random bits a weight. Exact normals would take as long as many steps."""
+    flat = matrix.reshape(-1)
+    for start in range(0, flat.size, 2**15):
+        block = flat[start : start + 2**15]
+        draws = rng.bit_generator.random_raw(-(-block.size // 4)).view(np.uint16)[: block.size]
+        np.multiply(_normal_quantiles().take(draws, mode="wrap"), deviation, out=block)
 
 
 class Training:
@@ -103,7 +119,7 @@ class Training:
                 matrix[:inputs] = rng.random((inputs, outputs), np.float32)
             elif model.init != "zeros":
                 deviation = 0.01 if model.init == "normal" else (2 / inputs) ** 0.5
-                matrix[:inputs] = deviation * rng.standard_normal((inputs, outputs), np.float32)
+                _fill_normal(matrix[:inputs], deviation, rng)
             weights.append(matrix)
         return weights
 
@@ -122,9 +138,10 @@ class Training:
         kept = model._moments[level] if model._moments else []
         moments: list[Array | None] = [None, None]
         count = OPTIMIZERS.index(model.optimizer)
+        like = weights.shape, weights.dtype
         for i in range(count):
             continues = len(kept) == count
-            moments[i] = kept[i].astype(self.dtype, "C") if continues else np.zeros_like(weights)
+            moments[i] = kept[i].astype(self.dtype, "C") if continues else np.zeros(*like)
         decay = None
         if model.l2:
             decay = np.zeros(len(weights))

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._arrays import Array, check_number, real_array
+from .._kernels.predict import are_layers
 from ._forward import Layers
 from ._trainer import MiniBatchClassifier
 
@@ -50,6 +51,8 @@ class SoftmaxMLP(MiniBatchClassifier):
         self.coefs_, self.intercepts_ = weights, intercepts
 
     def _layers(self) -> Layers:
+        if are_layers(self.coefs_, self.intercepts_):
+            return self.coefs_, self.intercepts_
         weights = [real_array(matrix, "coefs_") for matrix in self.coefs_]
         intercepts = [real_array(vector, "intercepts_") for vector in self.intercepts_]
         if {one.ndim for one in weights} != {2} or {one.ndim for one in intercepts} != {1}:
