@@ -75,6 +75,7 @@ def test_held_out_rows_leave_every_class_a_row():
     ("options", "name", "parameter", "value"),
     [
         ("-C 3 --set tol=1e-7", "SoftmaxRegression", "tol", 1e-7),
+        ("--cv 2 --Cs 1,10", "SoftmaxRegressionCV", "Cs", [1, 10]),
         ("--model sgd --loss mse --set shuffle=true", "SoftmaxSGD", "loss", "mse"),
         ("--hidden 16,8 --epochs 100", "SoftmaxMLP", "hidden_layer_sizes", [16, 8]),
         ("--neighbors 4", "LocalRegressionClassifier", "n_neighbors", 4),

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -23,6 +24,7 @@ SETTINGS = {
     "SoftmaxSGD": {"epochs": 3, "random_state": 0},
     "SoftmaxMLP": {"epochs": 3, "hidden_layer_sizes": (5, 4), "random_state": 0},
     "SoftmaxRegression": {"class_weight": {"NA": 2.0}},
+    "SoftmaxRegressionCV": {"Cs": [0.1, 1.0], "cv": StratifiedKFold(2)},
     "LocalRegressionClassifier": {},
 }
 INPUTS = {

@@ -17,6 +17,7 @@ MODELS = {
     "SoftmaxSGD": {"random_state": 0},
     "SoftmaxMLP": {"hidden_layer_sizes": (8, 5), "random_state": 0},
     "SoftmaxRegression": {},
+    "SoftmaxRegressionCV": {"Cs": [0.1, 1.0], "cv": 2},
 }
 LABELS = {
     "numbers": (CODES * 5).astype(np.uint8),

@@ -52,6 +52,13 @@ def test_class_weights(model, ax):
         fs.plots.class_weights(model, ax=ax)
 
 
+def test_regularization_path(ax):
+    path = fs.regularization_path(X, Y, Cs=[0.1, 1, 10])
+    fs.plots.regularization_path(path, ["a", "b"], ax=ax)
+    lines = {line.get_label(): line.get_ydata() for line in ax.lines}
+    np.testing.assert_allclose(lines["b"], [np.linalg.norm(coef[:, 1]) for coef in path.coefs])
+
+
 def test_sweep(ax):
     fs.plots.sweep([1, 10], {"slow": [0.2, 0.5]}, ax=ax)
     assert ax.lines[0].get_xydata().tolist() == [[1, 0.2], [10, 0.5]]

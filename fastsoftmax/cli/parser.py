@@ -155,7 +155,7 @@ def build_parser() -> ArgumentParser:
     _add_fitting(sweep)
     for option, convert, default in (
         ("--steps", _count, "100,300,1000,3000"),
-        ("--learning-rates", _rate, "0.001,0.01,0.1,1"),
+        ("--learning-rates", _rate, "auto,0.001,0.01,0.1,1"),
         ("--batch-sizes", _positive, "100"),
         ("--losses", _loss, ",".join(LOSSES)),
     ):

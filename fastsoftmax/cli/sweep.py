@@ -21,7 +21,7 @@ from .output import new_axes, print_table, save_figure
 
 def run(args: Namespace) -> None:
     check_output(args.plot, args.data, args.labels, args.test, args.test_labels)
-    ax = new_axes() if args.plot else None
+    ax = new_axes((8.5, 4.2)) if args.plot else None
     trainer = configured(SoftmaxSGD(random_state=args.seed), dict(args.set), {})
     data = read_training_data(args)
     if args.test:
