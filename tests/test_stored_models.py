@@ -1,0 +1,30 @@
+"""Files of format 1, with the scores that they gave when written. Never rewrite them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastsoftmax as fs
+
+FOLDER = Path(__file__).with_name("models")
+SCORES = json.loads((FOLDER / "format1-scores.json").read_text())
+ROWS = [[0.1, 0.2], [-0.5, 0.3], [0.4, -0.6]]
+TABLE = {"a": [0.1, None, 0.4], "town": ["Oslo", "Rome", "Bern"]}
+CLASSES = ["007", "NA", "Rosé"]
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_stored_model_gives_its_scores(name):
+    model = fs.load(FOLDER / f"format1-{name}.npz")
+    assert model.classes_.tolist() == CLASSES
+    scores = model.decision_function(TABLE if name == "table" else ROWS)
+    np.testing.assert_allclose(scores, SCORES[name], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sgd", "mlp"])
+def test_stored_trainer_continues(name):
+    model = fs.load(FOLDER / f"format1-{name}.npz").partial_fit(ROWS, CLASSES)
+    assert model.n_steps_ == 21
+    assert not np.allclose(model.decision_function(ROWS), SCORES[name], atol=1e-6)
