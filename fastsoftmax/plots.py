@@ -153,6 +153,6 @@ def sweep(
         ax.plot(steps, values, marker=".", linestyle=style, label=_literal(name))
     ax.set(xlabel="steps", ylabel="test accuracy")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(accuracies) > 4 else {}
+    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(accuracies) > 4 else {}
     ax.legend(fontsize="small", **beside)
     return ax
