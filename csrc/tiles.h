@@ -12,6 +12,7 @@
 #define DOT_COLS (LANES < 4 ? LANES : 4)
 
 #define OUTER_DEPTH 128           /* rows of b's panel, which then stays in the L1 cache */
+#define DOT_VECTORS (3072 * 8 / VECTOR_BITS) /* of depth, for a tile to fit the L1 cache */
 #define L2_SHARE (192 * 1024)     /* bytes of a that stay in the L2 cache */
 #define LINE 64
 
@@ -49,9 +50,10 @@ typedef struct {
     uintptr_t to_gate; /* from an element of c to its gate; 0 without one */
 } ending;
 
-INLINE ending ending_of(const fs_finish *finish, const fs_matrix *c) {
-    return (ending){(real)finish->alpha, (real)finish->beta, finish->relu,
-                    finish->gate ? (uintptr_t)finish->gate - (uintptr_t)c->data : 0};
+/* Long sums are made in stages, each of which adds to the one before. */
+INLINE ending ending_of(const fs_finish *finish, const fs_matrix *c, int is_first, int is_last) {
+    return (ending){(real)finish->alpha, is_first ? (real)finish->beta : 1, is_last && finish->relu,
+                    is_last && finish->gate ? (uintptr_t)finish->gate - (uintptr_t)c->data : 0};
 }
 
 /* Ends a tile of `rows` x `vectors` sums, whose last vector has `last` lanes. */
@@ -160,9 +162,7 @@ static void outer(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
     for (ptrdiff_t i = 0; i < a->rows; i += height) {
         ptrdiff_t k = 0;
         do {
-            ending end = ending_of(finish, c);
-            if (k > 0) end.beta = 1;
-            if (k + depth < a->cols) end.relu = 0, end.to_gate = 0;
+            const ending end = ending_of(finish, c, k == 0, k + depth >= a->cols);
             outer_block(block_of(*a, i, height, k, depth), block_of(*b, k, depth, 0, b->cols),
                         block_of(*c, i, height, 0, c->cols), end, &fetch);
         } while ((k += depth) < a->cols);
@@ -195,31 +195,42 @@ INLINE void dot_tile(int rows, ptrdiff_t width, const char *a, ptrdiff_t a_step,
         finish_tile(totals, rows, 1, width, c, c_step, end);
 }
 
+static __attribute__((noinline)) void dots_block(fs_matrix a, fs_matrix b, fs_matrix c, ending end,
+                                                 fetcher *fetch) {
+    for (ptrdiff_t j = 0; j < b.cols; j += DOT_COLS) {
+        const ptrdiff_t width = smaller(DOT_COLS, b.cols - j);
+        const real *columns[DOT_COLS];
+        UNROLLED for (int col = 0; col < DOT_COLS; col++)
+            columns[col] = (const real *)(b.data + (j + smaller(col, width - 1)) * b.col_step);
+        for (ptrdiff_t i = 0; i < a.rows;) {
+            const int rows = tile_height(a.rows - i, DOT_ROWS);
+            WITH_CONSTANT(height, rows, DOT_ROWS, dot_tile(
+                height, width, a.data + i * a.row_step, a.row_step, columns, a.cols,
+                (char *)(row_of(&c, i) + j), c.row_step, &end, fetch));
+            i += rows;
+        }
+    }
+}
+
 static void dots(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
                  const fs_finish *finish, const fs_ahead *ahead) {
     fetcher fetch = {.ahead = ahead};
     fetch_next_row(&fetch);
-    const ending end = ending_of(finish, c);
-    const ptrdiff_t depth = a->cols, a_step = a->row_step, c_step = c->row_step;
+    /* Stages pay only if both operands are read more than once. */
+    const ptrdiff_t depth = a->rows <= DOT_ROWS || b->cols <= DOT_COLS
+                                ? a->cols
+                                : LANES * even_block((a->cols + LANES - 1) / LANES, DOT_VECTORS);
     /* The longer operand passes through the L1 cache once, if the other stays in the L2 cache. */
-    const int streams_a = a->rows > b->cols && b->cols * depth * REAL_BYTES <= L2_SHARE;
-    const ptrdiff_t block =
+    const int streams_a = a->rows > b->cols && b->cols * a->cols * REAL_BYTES <= L2_SHARE;
+    const ptrdiff_t height =
         DOT_ROWS * (streams_a ? 1 : 2 + L2_SHARE / DOT_ROWS / REAL_BYTES / (depth + 1));
-    for (ptrdiff_t first = 0; first < a->rows; first += block) {
-        const ptrdiff_t stop = smaller(first + block, a->rows);
-        for (ptrdiff_t j = 0; j < b->cols; j += DOT_COLS) {
-            const ptrdiff_t width = smaller(DOT_COLS, b->cols - j);
-            const real *columns[DOT_COLS];
-            UNROLLED for (int col = 0; col < DOT_COLS; col++)
-                columns[col] = (const real *)(b->data + (j + smaller(col, width - 1)) * b->col_step);
-            for (ptrdiff_t i = first; i < stop;) {
-                const int rows = tile_height(stop - i, DOT_ROWS);
-                WITH_CONSTANT(height, rows, DOT_ROWS, dot_tile(
-                    height, width, a->data + i * a_step, a_step, columns, depth,
-                    (char *)(row_of(c, i) + j), c_step, &end, &fetch));
-                i += rows;
-            }
-        }
+    for (ptrdiff_t i = 0; i < a->rows; i += height) {
+        ptrdiff_t k = 0;
+        do {
+            const ending end = ending_of(finish, c, k == 0, k + depth >= a->cols);
+            dots_block(block_of(*a, i, height, k, depth), block_of(*b, k, depth, 0, b->cols),
+                       block_of(*c, i, height, 0, c->cols), end, &fetch);
+        } while ((k += depth) < a->cols);
     }
 }
 

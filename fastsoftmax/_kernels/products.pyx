@@ -18,6 +18,7 @@ cnp.import_array()
 cdef enum:
     # BLAS repays its packing once no side of the product is shorter than this.
     BLAS_SIDE = 512
+    BLAS_SIDE_OUTER = 1024  # the outer-product tiles keep up for longer than those of dot products
     # The 128-bit build meets processors whose BLAS has wider vectors or matrix units.
     BLAS_SIDE_128_BIT = 48
     LARGEST_BLAS_INT = 0x7fffffff
@@ -65,6 +66,8 @@ cdef void multiply(fs_matrix a, fs_matrix b, fs_matrix c, fs_finish finish,
     if not has_contiguous_rows(c):
         a, b, c = transposed(b), transposed(a), transposed(c)
     cdef Py_ssize_t side = blas_side(c.type)
+    if side == BLAS_SIDE and has_contiguous_rows(b):
+        side = BLAS_SIDE_OUTER
     if (suits_blas(c, side) and suits_blas(a, side) and suits_blas(b, side)
             and has_contiguous_rows(as_stored(a)) and not finish.relu and finish.gate == NULL):
         blas_product(a, b, c, finish)

@@ -326,7 +326,7 @@ static void check_table(void) {
     check_each_softmax(3, 4099);
     for (int repeat = 0; repeat < 8; repeat++) {
         check_product(repeat % 2, 401, 170, 3);
-        check_product(repeat % 2, 7, 700, 9);
+        check_product(repeat % 2, 7, 1001, 9);
         check_product(repeat % 2, 3, 41, 300);
     }
 }
