@@ -41,7 +41,8 @@ def test_any_shape_and_layout(isa, dtype, rows, depth, cols, left, right, thread
 @pytest.mark.parametrize("left", ["rows", "columns", "padded", "strided"])
 @pytest.mark.parametrize(("right", "threads"), [("rows", 1), ("columns", 2)])
 def test_sides_long_enough_for_blas(dtype, left, right, threads):
-    assert_product(513 * threads, 514, 515, dtype, left, right, threads)
+    side = 1024 if right == "rows" else 512
+    assert_product((side + 1) * threads, side + 2, side + 3, dtype, left, right, threads)
 
 
 def test_matrices_must_fit():

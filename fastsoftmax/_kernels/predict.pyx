@@ -199,7 +199,9 @@ def predict(Rows rows not None, weights, intercepts, Output output, n_threads=No
             by_class, insist = False, not has_contiguous_rows(given)
             terms = 16 * count * source.row_entries * max(given.cols, 16)
         else:
-            by_class = stores_by_class(width, given.cols, type)
+            # Dot products make a hidden layer's outputs four at a time.
+            by_class = stores_by_class(
+                width, given.cols if level == job.depth - 1 else (given.cols + 3) // 4 * 4, type)
             insist = count >= (
                 FEW_ROWS if by_class == has_contiguous_rows(given) else REPAYS_ALIGNING)
             # Fetching the weights costs as much as a few rows.
