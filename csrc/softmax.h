@@ -12,6 +12,7 @@
 #define FEW_ROWS 64   /* too few to fill the lanes, or to make long runs of memory */
 #define SHORT_ROW 24  /* rows up to this length are transposed */
 #define TRANSPOSED 64 /* how many of those at once */
+#define LONGEST_LINE (4 * LANES)
 #define HELD (8192 / VECTOR_BITS * 8) /* vectors of terms that wait on the stack */
 #define RUN 2048      /* terms summed before they join the total, which bounds rounding */
 
@@ -251,26 +252,46 @@ static void interleaved_rows(const request *job, ptrdiff_t classes, const real *
 #undef EACH_SCORE
 }
 
+/* Writes a matrix of `rows` x `cols` as `cols` x `rows`. Steps are in elements. */
+INLINE void turn(const real *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t cols, real *to,
+                 ptrdiff_t to_step) {
+    copy_transposed(
+        &(fs_matrix){(char *)from, cols, rows, REAL_BYTES, from_step * REAL_BYTES, REAL_TYPE},
+        &(fs_matrix){(char *)to, cols, rows, to_step * REAL_BYTES, REAL_BYTES, REAL_TYPE});
+}
+
+/* Transposes rows, so that the lanes run across them. Where they lie end to end, several make
+ * one line, which fills the squares of the transposition better. */
 static void short_rows(const request *job, fs_matrix scores, fs_matrix out) {
-    _Alignas(vec) real buffer[SHORT_ROW * TRANSPOSED];
-    const ptrdiff_t classes = scores.cols, step = TRANSPOSED * REAL_BYTES;
-    for (ptrdiff_t first = 0; first < scores.rows; first += TRANSPOSED) {
-        const ptrdiff_t count = smaller(TRANSPOSED, scores.rows - first);
-        /* Hardware is slow to see a stream in masked accesses. */
-        if (first + 3 * TRANSPOSED <= scores.rows && scores.row_step == classes * REAL_BYTES)
-            for (ptrdiff_t at = 0; at < classes * TRANSPOSED; at += 64 / REAL_BYTES) {
-                __builtin_prefetch(row_of(&scores, first + 2 * TRANSPOSED) + at);
-                if (job->output != FS_LOGSUMEXP)
-                    __builtin_prefetch(row_of(&out, first + 2 * TRANSPOSED) + at, 1);
-            }
-        copy_transposed(&(fs_matrix){(char *)row_of(&scores, first), classes, count, REAL_BYTES,
-                                     scores.row_step, REAL_TYPE},
-                        &(fs_matrix){(char *)buffer, classes, count, step, REAL_BYTES, REAL_TYPE});
-        across_rows(job, first, count, classes, buffer, TRANSPOSED, buffer, TRANSPOSED);
-        if (job->output == FS_LOGSUMEXP) continue;
-        copy_transposed(&(fs_matrix){(char *)buffer, count, classes, REAL_BYTES, step, REAL_TYPE},
-                        &(fs_matrix){(char *)row_of(&out, first), count, classes, out.row_step,
-                                     REAL_BYTES, REAL_TYPE});
+    _Alignas(vec) real buffer[LONGEST_LINE * TRANSPOSED];
+    const ptrdiff_t classes = scores.cols, in_step = scores.row_step / REAL_BYTES;
+    const int is_total = job->output == FS_LOGSUMEXP;
+    const int is_gapless = in_step == classes && (is_total || out.row_step == scores.row_step);
+    const ptrdiff_t most = is_gapless && !job->weights && !job->summary ? LONGEST_LINE / classes : 1;
+    for (ptrdiff_t first = 0, left = scores.rows; left > 0;) {
+        const ptrdiff_t lines = smaller(TRANSPOSED, left), joined = smaller(most, left / lines);
+        const ptrdiff_t width = joined * classes, block = width * TRANSPOSED;
+        turn(row_of(&scores, first), joined * in_step, lines, width, buffer, TRANSPOSED);
+        for (ptrdiff_t i = 0; i < joined; i++) {
+            /* Hardware is slow to see a stream in these accesses. */
+            if (is_gapless && left >= 2 * joined * TRANSPOSED)
+                for (ptrdiff_t at = 0; at < classes * TRANSPOSED; at += 64 / REAL_BYTES) {
+                    const ptrdiff_t later = block + i * classes * TRANSPOSED + at;
+                    __builtin_prefetch(row_of(&scores, first) + later, 0, 2);
+                    if (!is_total) __builtin_prefetch(row_of(&out, first) + later, 1, 2);
+                }
+            real *own = buffer + i * classes * TRANSPOSED;
+            request part = *job;
+            part.logsumexp = buffer + i * TRANSPOSED;
+            across_rows(joined > 1 ? &part : job, joined > 1 ? 0 : first, lines, classes, own,
+                        TRANSPOSED, own, TRANSPOSED);
+        }
+        if (!is_total)
+            turn(buffer, TRANSPOSED, width, lines, row_of(&out, first),
+                 joined * out.row_step / REAL_BYTES);
+        else if (joined > 1)
+            turn(buffer, TRANSPOSED, joined, lines, job->logsumexp + first, joined);
+        first += joined * lines, left -= joined * lines;
     }
 }
 
