@@ -267,7 +267,8 @@ static void short_rows(const request *job, fs_matrix scores, fs_matrix out) {
     const ptrdiff_t classes = scores.cols, in_step = scores.row_step / REAL_BYTES;
     const int is_total = job->output == FS_LOGSUMEXP;
     const int is_gapless = in_step == classes && (is_total || out.row_step == scores.row_step);
-    const ptrdiff_t most = is_gapless && !job->weights && !job->summary ? LONGEST_LINE / classes : 1;
+    const int joins = is_gapless && !job->weights && !job->summary;
+    const ptrdiff_t most = joins ? LONGEST_LINE / classes : 1;
     for (ptrdiff_t first = 0, left = scores.rows; left > 0;) {
         const ptrdiff_t lines = smaller(TRANSPOSED, left), joined = smaller(most, left / lines);
         const ptrdiff_t width = joined * classes, block = width * TRANSPOSED;

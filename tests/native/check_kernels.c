@@ -21,10 +21,21 @@ static void check_elementary(ptrdiff_t n) {
         expect("log1p", get(out, i, j), log1p(get(x, i, j)), 3 * log1p(get(x, i, j)));
 }
 
-static void check_softmax(ptrdiff_t rows, ptrdiff_t cols, layout order, fs_output output) {
+static fs_matrix without_gaps(fs_matrix m) {
+    fs_matrix packed = m;
+    if (m.row_step > m.col_step) packed.row_step = m.cols * m.col_step;
+    else packed.col_step = m.rows * m.row_step;
+    packed.data = guarded(m.rows * m.cols * bytes_of(real));
+    EACH_ENTRY(i, j, m) put(packed, i, j, get(m, i, j));
+    return packed;
+}
+
+static void check_softmax(ptrdiff_t rows, ptrdiff_t cols, layout order, fs_output output,
+                          int has_gaps) {
     const int extras = output == FS_SOFTMAX && random_below(2), in_place = (int)random_below(2);
     BEGIN_CASE("softmax %d of %td x %td, layout %d, extras %d", output, rows, cols, order, extras);
-    const fs_matrix x = uniform(rows, cols, order, -6, 6);
+    fs_matrix x = uniform(rows, cols, order, -6, 6);
+    if (!has_gaps) x = without_gaps(x);
     const fs_matrix weights = uniform(1, rows, BY_ROWS, 0.5, 2);
     if (cols > 2) put(x, 0, 1, -INFINITY), put(x, rows - 1, cols - 1, 7), put(x, rows - 1, 0, 7);
     if (rows > 3) put(x, 1, cols - 1, NAN), put(x, 2, 0, INFINITY);
@@ -32,7 +43,8 @@ static void check_softmax(ptrdiff_t rows, ptrdiff_t cols, layout order, fs_outpu
                     summary = blank(1, FS_SUMMARY_FIELDS * rows, BY_ROWS, real);
     const fs_matrix out = output == FS_LOGSUMEXP ? blank(rows, 1, BY_COLUMNS, real)
                           : in_place             ? x
-                                                 : blank(rows, cols, order, real);
+                          : has_gaps             ? blank(rows, cols, order, real)
+                                                 : without_gaps(blank(rows, cols, order, real));
     kernels->softmax(&x, &out, output, extras ? weights.data : NULL, extras ? summary.data : NULL);
     for (ptrdiff_t i = 0; i < rows; i++) {
         double top = -INFINITY, total = 0;
@@ -55,7 +67,7 @@ static void check_softmax(ptrdiff_t rows, ptrdiff_t cols, layout order, fs_outpu
         expect("the peak", get(summary, 0, FS_PEAK * rows + i), peak, size);
         expect("the others", get(summary, 0, FS_OTHERS * rows + i), peak * (total - 1), size);
     }
-    expect_gaps_untouched(out);
+    if (has_gaps) expect_gaps_untouched(out);
 }
 
 static void check_product(int by_dots, ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t cols) {
@@ -290,8 +302,10 @@ static void check_update(ptrdiff_t rows, ptrdiff_t cols, fs_optimizer optimizer)
 
 static void check_each_softmax(ptrdiff_t rows, ptrdiff_t cols) {
     for (fs_output output = FS_SOFTMAX; output <= FS_LOGSUMEXP; output++) {
-        check_softmax(rows, cols, BY_ROWS, output);
-        check_softmax(rows, cols, BY_COLUMNS, output);
+        for (int has_gaps = 0; has_gaps < 2; has_gaps++) {
+            check_softmax(rows, cols, BY_ROWS, output, has_gaps);
+            check_softmax(rows, cols, BY_COLUMNS, output, has_gaps);
+        }
     }
 }
 
