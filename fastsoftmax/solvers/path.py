@@ -1,5 +1,6 @@
 """One problem at many strengths of penalty."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ from .problem import Fit, Problem
 # C times the weighted sum of squares of X. At the first, the model has barely left zero.
 _STRONG, _WEAK = 1e1, 1e7
 _WEAK_FOR_A_COLUMN = 1e2  # the same, of a quiet column alone
+_STRAIGHT = 3.0  # in log C; over shorter strides, an L2 path is straight enough to extrapolate
 
 
 def automatic_range(summary: Summary, centred: bool) -> tuple[float, float]:
@@ -29,11 +31,24 @@ def solve_path(
     max_iter: int,
     start: tuple[Array, Array] | None,
 ) -> Iterator[Fit]:
-    """Each fit starts from the one before, and the first from `start`."""
+    """Each fit starts from the ones before, and the first from `start`."""
     problem = problem_up_to(Cs.max())
+    trail: list[tuple[float, Array]] = []  # log C and the weights of the last two fits
     for C in Cs.tolist():
         if problem.loss == "mse":
             # It is not convex, so another start could end in another valley than a single fit.
             problem, start = problem_up_to(C), None
-        yield problem.solve(C, tol, max_iter, lambda *_, **__: None, start)
-        start = None
+        elif len(trail) == 2 and not problem.l1_ratio:
+            problem.weights = _extrapolated(*trail[0], *trail[1], math.log(C))
+        fit, start = problem.solve(C, tol, max_iter, lambda *_, **__: None, start), None
+        assert problem.weights is not None
+        trail = [*trail[-1:], (math.log(C), problem.weights)]
+        yield fit
+
+
+def _extrapolated(first: float, earlier: Array, second: float, latest: Array, to: float) -> Array:
+    """The weights at `to` on the line through two points, if that is not far beyond them."""
+    stride = second - first
+    if 0 < abs(stride) < _STRAIGHT and 0 < (reach := (to - second) / stride) < 1.5:
+        return latest + reach * (latest - earlier)
+    return latest
