@@ -1,6 +1,7 @@
 """Checks of arrays and numbers that need no scikit-learn. Each error names its argument."""
 
 import math
+import mmap
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -41,6 +42,16 @@ def real_array(values: Any, name: str) -> Array:
 
 def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
+
+
+def is_dask(values: Any) -> bool:
+    return type(values).__module__.startswith("dask")
+
+
+def is_mapped(X: Any) -> bool:
+    while X is not None and not isinstance(X, mmap.mmap):
+        X = getattr(X, "base", None)
+    return X is not None
 
 
 def as_csr(X: Any) -> Matrix:

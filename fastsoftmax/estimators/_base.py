@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from .._arrays import Array, real_array
+from .._arrays import Array, is_dask, real_array
 from .._kernels.runtime import is_readable
 from .._kernels.threads import serial_blas, thread_count
 from ._forward import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Layers, run_layers
@@ -62,11 +62,17 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
 
     def _predict(self, X: Any, output: int) -> Array:
         layers = self._fitted_layers()
+        if type(X) is not np.ndarray and is_dask(X):
+            from ._dask import lazy_prediction
+
+            return lazy_prediction(self, X, layers, output)
         return run_layers(checked_features(self, X, reset=False), layers, output, self.n_threads)
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        best = self._predict(X, BEST_CLASS)
+        best: Any = self._predict(X, BEST_CLASS)
+        if type(best) is not np.ndarray:
+            return best.map_blocks(self.classes_.take, meta=self.classes_[:0])
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Array:
@@ -83,6 +89,14 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
         if scores.shape[1] > 2:
             return scores
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        from sklearn.metrics import accuracy_score
+
+        given = y, self.predict(X), sample_weight
+        y, predicted, weights = (np.asarray(one) if is_dask(one) else one for one in given)
+        return accuracy_score(y, predicted, sample_weight=weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -41,8 +41,11 @@ class Data(Protocol):
     def total_score(self, layers: Layers, scoring: str) -> float:
         """The weighted sum of one of `KERNEL_SCORERS`."""
 
-    def arrays(self) -> tuple[Any, Array, Array | None]:
-        """X, class numbers and weights, for a scorer."""
+    def features(self) -> Any:
+        """These rows of X, for any other scorer."""
+
+    def targets(self) -> tuple[Array, Array]:
+        """Their class numbers and weights."""
 
 
 def fold_sizes(counts: Array, appearance: Array, folds: int) -> Array:
@@ -71,7 +74,7 @@ class InMemory:
     def classes(self) -> Array:
         return self.labels.classes
 
-    def _rows(self) -> Array:
+    def rows(self) -> Array:
         return np.arange(self.X.shape[0]) if self.index is None else self.index
 
     def totals(self) -> Array:
@@ -84,7 +87,7 @@ class InMemory:
             totals = self.totals() if totals is None else totals
             weighted = replace(self, labels=with_class_weight(self.labels, class_weight, totals))
             if weighted.labels.weighted_rows() is not None:
-                weighted = weighted.subset(self._rows())
+                weighted = weighted.subset(self.rows())
         y, weights = weighted.labels.y, weighted.labels.weights
         return RowBlock(self.X, y, weights, len(self.classes), weighted.index, self.n_threads)
 
@@ -93,7 +96,7 @@ class InMemory:
 
     def census(self) -> tuple[Array, Array]:
         """The rows of each class, and the classes in the order of their first rows."""
-        y = self.all_labels()[self._rows()]
+        y = self.all_labels()[self.rows()]
         first = np.full(len(self.classes), len(y))
         np.minimum.at(first, y, np.arange(len(y)))
         counts = np.bincount(y, minlength=len(first))
@@ -103,13 +106,13 @@ class InMemory:
         """Each row's fold, where each class fills one fold after another to these sizes."""
         classes, folds = sizes.shape
         turns = np.tile(np.arange(folds, dtype=np.min_scalar_type(folds)), classes)
-        order = self.all_labels()[self._rows()].argsort(kind="stable")
+        order = self.all_labels()[self.rows()].argsort(kind="stable")
         numbers = np.empty(len(order), turns.dtype)
         numbers[order] = turns.repeat(sizes.ravel())
         return numbers
 
     def fold(self, numbers: Array, held: int) -> tuple["InMemory", "InMemory"]:
-        rows, is_held = self._rows(), numbers == held
+        rows, is_held = self.rows(), numbers == held
         return replace(self, index=rows[~is_held]), replace(self, index=rows[is_held])
 
     def stratified_folds(self, count: int) -> list[Fold]:
@@ -121,7 +124,7 @@ class InMemory:
         return replace(self, index=rows if weights is None else rows[weights[rows] > 0])
 
     def total_score(self, layers: Layers, scoring: str) -> float:
-        rows, y, weights = self._rows(), self.labels.y, self.labels.weights
+        rows, y, weights = self.rows(), self.labels.y, self.labels.weights
         total, step = 0.0, max(1, _SCORES_AT_ONCE // len(self.classes))
         for first in range(0, len(rows), step):
             index = rows[first : first + step]
@@ -137,6 +140,9 @@ class InMemory:
             total += scores.sum(dtype=float) if weights is None else weights[index] @ scores
         return float(total)
 
-    def arrays(self) -> tuple[Matrix, Array, Array | None]:
-        rows, weights = self._rows(), self.labels.weights
-        return self.X[rows], self.all_labels()[rows], None if weights is None else weights[rows]
+    def features(self) -> Matrix:
+        return self.X[self.rows()]
+
+    def targets(self) -> tuple[Array, Array]:
+        rows, weights = self.rows(), self.labels.weights
+        return self.all_labels()[rows], np.ones(len(rows)) if weights is None else weights[rows]

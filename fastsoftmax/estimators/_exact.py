@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._arrays import Array, check_choice, check_number, real_array, require_finite
+from .._arrays import Array, check_choice, check_number, is_dask, real_array, require_finite
 from .._kernels.loss import LOSSES
 from ..solvers.blocks import Blocks
 from ..solvers.path import automatic_range, solve_path
@@ -66,6 +66,10 @@ class ExactClassifier(SoftmaxClassifier):
         check_number("max_iter", self.max_iter, 0, whole=True)
         check_choice("loss", self.loss, LOSSES)
         check_choice("fit_intercept", self.fit_intercept, (True, False))
+        if is_dask(X):
+            from ._dask import dask_data
+
+            return dask_data(self, X, y, sample_weight)
         X = checked_features(self, X, reset=True)
         labels = checked_labels(y, X.shape[0], sample_weight)
         if (index := labels.weighted_rows()) is not None:

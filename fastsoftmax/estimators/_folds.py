@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from .._arrays import Array, check_number, require_length
+from .._arrays import Array, check_number, is_dask, require_length
 from ._base import SoftmaxClassifier
 from ._data import KERNEL_SCORERS, Data, Fold
 
@@ -27,6 +27,7 @@ def folds_of(data: Data, X: Any, cv: Any, groups: Any) -> list[Fold]:
         groups = np.asarray(groups)
         require_length(groups, len(y), "groups")
     numbers = np.arange(len(y))
+    X = np.empty((len(y), 0)) if is_dask(X) else X
 
     def fold(*sides: Any) -> tuple[Data, Data]:
         try:
@@ -52,9 +53,9 @@ def scorer_on(test: Data, scoring: Any) -> Callable[[SoftmaxClassifier], float]:
     if isinstance(scoring, str):
         weight = test.totals().sum()
         return lambda model: test.total_score(model._layers(), scoring) / weight
-    X, y, weights = test.arrays()
+    X, (y, weights) = test.features(), test.targets()
     labels = test.classes[y]
     keywords: dict[str, Array] = {}
-    if weights is not None and (weights != weights[0]).any():
+    if (weights != weights[0]).any():
         keywords["sample_weight"] = weights
     return lambda model: float(scoring(model, X, labels, **keywords))

@@ -1,6 +1,5 @@
 """One call of fit or partial_fit: from an estimator's state to the step loop, and back."""
 
-import mmap
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from .._arrays import FLOAT64, Array, Matrix, compute_dtype, is_sparse, require_finite
+from .._arrays import FLOAT64, Array, Matrix, compute_dtype, is_mapped, is_sparse, require_finite
 from .._kernels.loss import Targets
 from .._kernels.rows import Rows
 from .._kernels.trainer import OPTIMIZERS, Trainer
@@ -22,12 +21,6 @@ from ._validation import Labels
 
 if TYPE_CHECKING:
     from ._trainer import MiniBatchClassifier
-
-
-def _is_mapped(X: Any) -> bool:
-    while X is not None and not isinstance(X, mmap.mmap):
-        X = getattr(X, "base", None)
-    return X is not None
 
 
 @cache
@@ -60,7 +53,7 @@ class Training:
         count = X.shape[0] if index is None else len(index)
         size = min(int(model.batch_size or count), count)
         shuffles = model.shuffle and size < count
-        mapped = X.shape[1] * X.itemsize if _is_mapped(X) else 0
+        mapped = X.shape[1] * X.itemsize if is_mapped(X) else 0
         self.batches = Batches(index, count, size, rng if shuffles else None, mapped)
         if shuffles and not (is_sparse(X) or mapped) and abs(X.strides[0]) < abs(X.strides[1]):
             # A shuffled row of a column-major array would cost a cache miss for each value.

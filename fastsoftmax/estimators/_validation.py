@@ -95,11 +95,8 @@ def _distinct(labels: Array, name: str) -> tuple[Array, Array]:
     return np.array(list(position), object), np.fromiter(map(position.get, values), np.int32)
 
 
-def checked_labels(
-    y: Any, rows: int, sample_weight: Any = None, classes: Array | None = None, suffix: str = ""
-) -> Labels:
-    """Encode y by the given classes, or by its own. `suffix` completes the arguments' names."""
-    name = "y" + suffix
+def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = "y") -> Labels:
+    """Encode y by the given classes, or by its own."""
     if y is None:
         raise ValueError(f"This estimator requires y to be passed, but the target {name} is None.")
     if is_sparse(y):
@@ -130,11 +127,18 @@ def checked_labels(
                     f"{name} is {labels.tolist()[encoded.argmin()]!r} in row {encoded.argmin()}, "
                     "which is not among the model's classes."
                 )
-    if classes is None:
-        classes = found
-    if len(classes) < 2:
-        raise ValueError(f"{name} has only one class, {classes[0]}; a classifier needs two.")
-    return Labels(classes, encoded, row_weights(sample_weight, rows, "sample_weight" + suffix))
+    return Labels(found if classes is None else classes, encoded, None)
+
+
+def checked_labels(
+    y: Any, rows: int, sample_weight: Any = None, classes: Array | None = None, suffix: str = ""
+) -> Labels:
+    """Labels and weights for a whole fit. `suffix` completes the arguments' names."""
+    labels = encoded_labels(y, rows, classes, name := "y" + suffix)
+    if len(labels.classes) < 2:
+        raise ValueError(f"{name} has only one class, {labels.classes[0]}; a classifier needs two.")
+    labels.weights = row_weights(sample_weight, rows, "sample_weight" + suffix)
+    return labels
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:

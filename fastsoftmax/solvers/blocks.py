@@ -1,19 +1,22 @@
 """Blocks of rows: all that the exact solver asks of its data is a sum over them, or a sample."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from .._arrays import FLOAT32, Array, Matrix, compute_dtype, is_sparse
+from .._arrays import FLOAT32, Array, Matrix, compute_dtype, is_mapped, is_sparse
 from .._kernels.loss import Targets
 from .._kernels.passes import LinearPass
 from .._kernels.rows import Rows
 from .._kernels.sampling import draw_rows
 from .columns import ColumnStatistics, Units, column_statistics
 
-_ALWAYS_WHOLE = 256  # rows; so few are not worth sampling
+ALWAYS_WHOLE = 256  # rows; so few are not worth sampling
+_SMALLEST_BUDGET = 48 << 20  # bytes
+_MAPPED_BUDGET = 1 / 20  # of a file, which may be several times as large as memory
 
 
 @dataclass
@@ -24,6 +27,9 @@ class Summary:
     dtype: np.dtype  # the least that holds X exactly
     columns: ColumnStatistics
     class_totals: Array
+    # Where X is not in memory: the bytes that the sample, and the preconditioner, may each take.
+    budget: float = np.inf
+    sample_row_bytes: float = 0  # of X, where a sample is a copy
 
 
 @dataclass
@@ -101,6 +107,12 @@ class RowBlock:
         self.index, self.n_threads = index, n_threads
         self.count = X.shape[0] if index is None else len(index)
 
+    def over(self, X: Matrix) -> "RowBlock":
+        """The same targets and choice of rows, of another X; or of None, to travel light."""
+        block = copy(self)
+        block.X = X
+        return block
+
     def summary(self) -> Summary:
         return self._summary
 
@@ -114,7 +126,13 @@ class RowBlock:
             compute_dtype(X.dtype),
             column_statistics(X, self.weights, self.index, self.n_threads),
             class_totals(self.y, self.weights, self.index, self.classes),
+            max(_SMALLEST_BUDGET, X.nbytes * _MAPPED_BUDGET) if is_mapped(X) else np.inf,
+            0 if self._is_read_by_row else X.shape[1] * compute_dtype(X.dtype).itemsize,
         )
+
+    @property
+    def _is_read_by_row(self) -> bool:
+        return is_sparse(self.X) or self.X.strides[1] == self.X.itemsize
 
     def prepare(self, reading: Reading) -> None:
         y, kept = self.y, reading.classes
@@ -142,12 +160,12 @@ class RowBlock:
         return self.passes.losses_along(weights, direction, steps)
 
     def sample(self, size: float, seed: int) -> Sample:
-        if self.count <= _ALWAYS_WHOLE or size == np.inf:
+        if self.count <= ALWAYS_WHOLE or size == np.inf:
             return Sample(self.rows, self.targets, self.index, np.ones(self.count), self.norms)
         positions, factors = draw_rows(self.doubts, self.norms, self.mean_norm or 1.0, size, seed)
         index = positions if self.index is None else self.index[positions]
-        X, norms = self.X, self.norms[positions]
-        if is_sparse(X) or X.strides[1] == X.itemsize or len(index) == 0:
+        norms = self.norms[positions]
+        if self._is_read_by_row or len(index) == 0:
             return Sample(self.rows, self.targets, index, factors, norms)
         # Scattered rows of a column-major array are slow to read, and a sample is read often.
         weights = None if self.weights is None else self.weights[index]

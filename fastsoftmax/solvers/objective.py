@@ -30,6 +30,7 @@ class Objective:
     units. With a column for each class, each row of weights keeps a mean of zero."""
 
     sample_share = 1 / 8  # of the rows; more would make the inner solves dearer than the passes
+    sample_copies = 0
 
     def __init__(self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int) -> None:
         self.blocks, self.summary, self.n_threads = blocks, summary, n_threads
@@ -39,6 +40,11 @@ class Objective:
         self.l2, self.penalty = 0.0, np.zeros(self.shape[0])
         self.passes = self.draws = 0
         plenty = min(summary.rows * self.sample_share, _SAMPLE_SCORES / len(reading.classes))
+        # Two Hessians can be alive at once.
+        row_bytes = 2 * reading.dtype.itemsize * (reading.outputs + 8) + summary.sample_row_bytes
+        row_bytes += self.sample_copies * FLOAT64.itemsize * summary.stored / summary.rows
+        self.affordable_rows = summary.budget / row_bytes
+        plenty = min(plenty, self.affordable_rows / (4 if summary.sample_row_bytes else 2))
         self.sample_size = max(_SAMPLE_ROWS_PER_INPUT * self.shape[0], _FEWEST_SAMPLE_ROWS, plenty)
         self.read_as(reading)
 
@@ -116,7 +122,8 @@ class Objective:
     def enlarge_sample(self) -> bool:
         """Returns False if it cannot grow. Its last size takes even the negligible rows."""
         before, rows = self.sample_size, self.summary.rows
-        if min(2 * before, rows) * (self.shape[1] + 4) <= 4 * _SAMPLE_SCORES:
+        most = min(4 * _SAMPLE_SCORES / (self.shape[1] + 4), self.affordable_rows)
+        if min(2 * before, rows) <= most:
             self.sample_size = 2 * before if before < rows else np.inf
         return self.sample_size > before
 

@@ -36,7 +36,9 @@ class Preconditioner:
         self.squares = np.ones(self.inputs)
         self.squares[: len(squares)] = squares * reading.units.scale**2
         self.allowance = min(
-            max(_SMALLEST_ALLOWANCE, summary.stored * self.size / 4), _LARGEST_ALLOWANCE
+            max(_SMALLEST_ALLOWANCE, summary.stored * self.size / 4),
+            _LARGEST_ALLOWANCE,
+            summary.budget,
         )
         self.kind = DIAGONAL
         self.blocks: BlockFactors | None = None
