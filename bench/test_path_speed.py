@@ -66,7 +66,7 @@ def time_limit(seconds):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_cross_validation(rows, name):
-    """Gaps are checked along the first fold's path. A peer well past the target is stopped."""
+    """Gaps are checked along the first fold's path. A peer past the target is stopped."""
     X, y, Cs = sweep(name, 10)
     folds, (solver, tol) = list(StratifiedKFold(5).split(X, y)), SWEEPS[name][2:]
     first = X[folds[0][0]], y[folds[0][0]]
@@ -83,7 +83,7 @@ def test_cross_validation(rows, name):
     peer = LogisticRegressionCV(Cs=Cs, cv=5, scoring="neg_log_loss", l1_ratios=[0], n_jobs=-1)
     peer.set_params(use_legacy_attributes=False).fit(np.eye(3).repeat(5, 0), np.arange(15) // 5)
     peer.set_params(solver=solver, tol=tol, max_iter=10_000)
-    limit = min(PEER_SECONDS, max(20, 1.25 * TARGETS[name] * seconds))
+    limit = min(PEER_SECONDS, max(20, 1.1 * TARGETS[name] * seconds))
     note = f"C from {Cs[0]:g} to {Cs[-1]:g}; chose {ours.C_:.3g}; "
     try:
         with time_limit(limit):

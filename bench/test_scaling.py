@@ -111,7 +111,8 @@ def test_two_classes_beside_dask_glm(rows, client, name):
         X, y, repeats = np.ascontiguousarray(X[:, :13]), y == 2, 1
     else:
         X, y, *_ = workloads.clinc150()
-        X, y, repeats = X[:, :256], np.unique(y, return_inverse=True)[1] % 2, 6
+        X = np.ascontiguousarray(X[:, X.std(axis=0) > 1e-3][:, :256])
+        y, repeats = np.unique(y, return_inverse=True)[1] % 2, 6
     y = y.astype(float)
     lazy = on_workers(client, np.tile(X, (repeats, 1)), np.tile(y, repeats), 4)
 
