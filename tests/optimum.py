@@ -18,7 +18,9 @@ class Problem:
         # In these units Newton's equations keep their digits.
         self.mean = self.shares @ self.X * intercept
         self.unit = np.sqrt(self.shares @ (self.X - self.mean) ** 2 + self.l2 + self.l1**2 + 1e-300)
-        self.Z = np.column_stack([(self.X - self.mean) / self.unit, np.full(len(self.X), intercept)])
+        self.Z = np.column_stack(
+            [(self.X - self.mean) / self.unit, np.full(len(self.X), intercept)]
+        )
 
     def point_of(self, coef, intercept):
         coef = np.asarray(coef, float)
@@ -91,12 +93,16 @@ def awkward_table(seed, most_rows=1500, most_features=24):
     rows = int(np.exp(rng.uniform(np.log(3 * classes), np.log(most_rows))))
     X = rng.normal(size=(rows, features))
     if rng.random() < 0.3:
-        X = np.where(rng.random(features) < 0.5, X > rng.uniform(0, 2.5, features), np.exp(2 * X))
-    scores = X / (X.std(0) + 0.1) @ rng.normal(size=(features, classes)) * 10 ** rng.uniform(-1, 0.7)
+        X = np.where(rng.random(features) < 0.5, rng.uniform(0, 2.5, features) < X, np.exp(2 * X))
+    scores = (
+        X / (X.std(0) + 0.1) @ rng.normal(size=(features, classes)) * 10 ** rng.uniform(-1, 0.7)
+    )
     scores += rng.normal(size=classes) * rng.choice([0, 3]) + rng.gumbel(size=scores.shape)
     y = scores.argmax(1)
     y[:classes] = np.arange(classes)
     if rng.random() < 0.6:
-        X = X + rng.normal(size=(rows, 2)) @ rng.normal(size=(2, features)) * 10 ** rng.uniform(0, 3)
+        X = X + rng.normal(size=(rows, 2)) @ rng.normal(size=(2, features)) * 10 ** rng.uniform(
+            0, 3
+        )
     X = X + X.std(0) * rng.choice([0, 1, 30, 1e4]) * rng.normal(size=features)
     return X * 10 ** (rng.uniform(-6, 6, features) * rng.choice([0, 0.3, 1])), y

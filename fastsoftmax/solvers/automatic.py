@@ -4,7 +4,7 @@ import numpy as np
 
 from .._arrays import Array, Matrix, is_sparse
 from .._kernels.rows import Rows
-from .columns import ColumnStatistics, Units
+from .columns import ColumnStatistics, Units, shifted_sparse
 
 # No scaled value lies further than this from its column's centre. Without the bound, a pixel or
 # word that is nearly always zero would become an outlier.
@@ -17,10 +17,8 @@ def training_units(
     columns: ColumnStatistics, sparse: bool, intercept: bool, l2: float, dtype: np.dtype
 ) -> Units:
     shift = columns.mean if intercept else np.zeros_like(columns.mean)
-    if sparse:
-        # Only a column that is mostly filled can have a mean above its deviation, so centring
-        # those at most doubles the stored values.
-        shift = np.where(shift**2 > columns.variance, shift, 0)
+    if sparse and intercept:
+        shift = columns.sparse_centre()
     shift = shift.astype(dtype).astype(float)
     extent = np.maximum(columns.high - shift, shift - columns.low)
     square = np.maximum(columns.variance + (columns.mean - shift) ** 2, (extent / _REACH) ** 2)
@@ -33,13 +31,7 @@ def training_units(
 def rows_in_units(X: Matrix, units: Units, dtype: np.dtype) -> Rows:
     if not is_sparse(X):
         return Rows(X, dtype, units.shift, units.scale)
-    from scipy.sparse import csr_array
-
-    if units.shift is not None and (centred := np.flatnonzero(units.shift)).size:
-        count = X.shape[0]
-        entries = np.tile(units.shift[centred], count), np.tile(centred, count)
-        X = X - csr_array((*entries, np.arange(count + 1) * len(centred)), shape=X.shape)
-    return Rows(X, dtype, None, units.scale)
+    return Rows(shifted_sparse(X, units.shift), dtype, None, units.scale)
 
 
 def _curvature(rows: Rows, weights: Array | None, index: Array | None) -> tuple[float, float]:

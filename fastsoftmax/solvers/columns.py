@@ -24,6 +24,22 @@ class ColumnStatistics:
         """Each column's mean square, about its mean or about zero."""
         return self.variance if centred else self.variance + self.mean**2
 
+    def centre(self) -> Array:
+        """The mean, unless a few far values have dragged it out of the others' range.
+
+        A variance near its greatest possible, (mean - low) (high - mean), shows two clusters. If
+        one end is then far nearer than the other, the bulk of the column lies there.
+        """
+        below, above = self.mean - self.low, self.high - self.mean
+        near = np.where(below < above, -below, above)
+        is_dragged = (2 * self.variance > below * above) & (16 * near * near < self.variance)
+        return self.mean + near * is_dragged
+
+    def sparse_centre(self) -> Array:
+        """Only a column that is mostly filled can have a mean above its deviation, so centring
+        just those at most doubles the stored values."""
+        return np.where(self.mean**2 > self.variance, self.mean, 0)
+
     def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         """The statistics of both sets of rows together."""
         weight = self.weight + other.weight
@@ -58,6 +74,17 @@ def column_statistics(
     mean = sums[0] / weight
     variance = np.maximum(sums[1] / weight - mean * mean, 0)
     return ColumnStatistics(weight, origin + mean, variance, origin + sums[2], origin + sums[3])
+
+
+def shifted_sparse(X: Matrix, shift: Array | None) -> Matrix:
+    """X - shift, which fills the columns whose shift is not zero."""
+    if shift is None or not (centred := np.flatnonzero(shift)).size:
+        return X
+    from scipy.sparse import csr_array
+
+    count = X.shape[0]
+    entries = np.tile(shift[centred], count), np.tile(centred, count)
+    return X - csr_array((*entries, np.arange(count + 1) * len(centred)), shape=X.shape)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from .._arrays import Array, Matrix
 from .._kernels.loss import Targets
 from .._kernels.rows import Rows
 from .blocks import Blocks, Reading, Sample, Summary
+from .columns import shifted_sparse
 from .conjugate import Direction
 from .lasso import LassoModel
 from .objective import Curvature, Objective
@@ -17,7 +18,7 @@ _FEWEST_ENTRANTS = 40  # for each class
 
 
 class ElasticObjective(Objective):
-    """Sparse rows must be read without a shift, which would fill their columns."""
+    """Sparse rows must be read with a shift of zero in all but their fullest columns."""
 
     sample_share = 1 / 50
 
@@ -75,7 +76,9 @@ class ElasticObjective(Objective):
         index = np.arange(count) if sample.index is None else sample.index
         features = inputs[: len(inputs) - self.reading.intercept]
         if rows.is_sparse:
+            shift = self.reading.units.shift
             X = rows.X[:, features][index].astype(float)
+            X = shifted_sparse(X, None if shift is None else shift[features])
             X.data *= self.reading.units.scale[features][X.indices]
             ones = [sparse.csr_array(np.ones((count, 1)))] if self.reading.intercept else []
             X = sparse.hstack([X, *ones], "csr", rows.dtype)

@@ -11,7 +11,9 @@ from .objective import Curvature, Objective
 from .preconditioner import PrecisionError
 
 _MOST_SMOOTHING = 0.1
-_STEPS = np.array([1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.004, 0.015, 0.05, 0.12, 0.25, 0.5, 1])
+_STEPS = np.array(
+    [1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.004, 0.015, 0.05, 0.12, 0.25, 0.5, 1]
+)
 # Below these, float32 cannot resolve the gap, or the curvature of rows that are nearly certain.
 _FLOAT32_TOL, _FLOAT32_LOSS = 1e-6, 1e-4
 _MOST_SUSPICIONS = 30  # steps, in which any real curvature of float64 data has faded
@@ -111,7 +113,9 @@ class Newton:
             if before - self.value < 0.05 * found.gain:
                 has_grown = objective.enlarge_sample()
                 return "moved" if moved or has_grown or is_small else "stalled"
-        if is_small and is_trusted:
+        # If the gap shrinks only by this ratio a step, the steps to come add up to more.
+        ratio = min(self.gap / earlier_gap if earlier_gap else 1, 0.97)
+        if is_small and is_trusted and found.gain * ratio / (1 - ratio) <= small_gain / 2:
             return "converged" if self._nothing_is_hidden(curvature, small_gain) else "moved"
         if self.gap < 1e-3 and (agreement < 0.5 or self.gap > earlier_gap / 3):
             # This near the optimum, it is the sample's noise that spoils a step.

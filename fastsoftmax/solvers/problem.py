@@ -7,18 +7,15 @@ import numpy as np
 
 from .._arrays import FLOAT32, FLOAT64, Array
 from .._kernels.threads import thread_count
-from .blocks import Blocks, Reading, RowBlock
+from .blocks import Blocks, Reading, RowBlock, Summary
 from .columns import FLOAT32_OFFSET, Units
 from .elastic import ElasticObjective
 from .newton import Newton, Solution
 from .objective import Objective
-from .span import SpanObjective
+from .span import SpanObjective, span_dtype
 
 # How far below the others the intercept of a class without rows lies.
 _ABSENT = 40.0
-_SPAN_FEWEST_FEATURES = 600  # below this, Cholesky blocks are cheap
-# Bounds on the ratio of the widest column's curvature to the penalty's.
-_SPAN_CONDITION, _FLOAT32_SPAN_CONDITION = 1e7, 1e3
 
 
 @dataclass
@@ -28,6 +25,25 @@ class Fit:
     value: float
     failure: str | None
     history: dict[str, list[float]]
+
+
+def _units(summary: Summary, intercept: bool, l2: float, has_l1: bool) -> tuple[Units, np.dtype]:
+    """Units in which every column is of about unit size, and the float type that they allow."""
+    columns, dtype = summary.columns, summary.dtype
+    # A column that the penalty holds down must not be blown up into an outlier.
+    squares = columns.squares(intercept) + 10 * l2
+    squares[squares == 0] = 1
+    # Powers of two scale without rounding.
+    scale = np.ldexp(1.0, np.frexp(squares)[1] // -2)
+    if dtype == FLOAT32 and (
+        not 1e-30 < scale.min() <= scale.max() < 1e30
+        or np.abs(columns.mean * scale).max() > FLOAT32_OFFSET
+    ):
+        dtype = FLOAT64
+    if not intercept:
+        return Units(None, scale), dtype
+    shift = columns.sparse_centre() if summary.is_sparse and has_l1 else columns.centre()
+    return Units(shift.astype(dtype).astype(FLOAT64), scale), dtype
 
 
 class Problem:
@@ -49,41 +65,15 @@ class Problem:
         if len(classes) < 2:
             raise ValueError("Only one class has any weight; a classifier needs two.")
         l2 = 1 / (largest_C * summary.columns.weight)
-        squares = summary.columns.squares(intercept)
-        # A column that the penalty holds down must not be blown up into an outlier.
-        squares_or_penalty = squares + 10 * l2
-        squares_or_penalty[squares_or_penalty == 0] = 1
-        # Powers of two scale without rounding.
-        scale = np.ldexp(1.0, np.frexp(squares_or_penalty)[1] // -2)
-        dtype, shift = summary.dtype, summary.columns.mean if intercept else None
-        if dtype == FLOAT32 and (
-            not 1e-30 < scale.min() <= scale.max() < 1e30
-            or np.abs(summary.columns.mean * scale).max() > FLOAT32_OFFSET
-        ):
-            dtype = FLOAT64
-        if dtype == FLOAT32 and shift is not None:
-            shift = shift.astype(FLOAT32).astype(FLOAT64)
-        if l1_ratio and summary.is_sparse and shift is not None:
-            shift = np.zeros_like(shift)
-        reading = Reading(Units(shift, scale), dtype, loss, classes)
-
+        reading = Reading(*_units(summary, intercept, l2, bool(l1_ratio)), loss, classes)
         threads = thread_count(n_threads)
-        condition = (
-            (squares + summary.is_sparse * summary.columns.mean**2).max() / l2 if l2 else np.inf
-        )
+        self.objective: Objective
         if l1_ratio:
-            self.objective: Objective = ElasticObjective(
-                blocks, summary, reading, threads, l1_ratio
-            )
+            self.objective = ElasticObjective(blocks, summary, reading, threads, l1_ratio)
         elif (
-            isinstance(blocks, RowBlock)
-            and len(scale) > max(1.5 * summary.rows, _SPAN_FEWEST_FEATURES)
-            and (summary.is_sparse or summary.rows < 500 * reading.outputs + 1000)
-            and condition < _SPAN_CONDITION
+            isinstance(blocks, RowBlock) and (dtype := span_dtype(summary, reading, l2)) is not None
         ):
-            if condition > _FLOAT32_SPAN_CONDITION:
-                reading = replace(reading, dtype=FLOAT64)
-            self.objective = SpanObjective(blocks, summary, reading, threads)
+            self.objective = SpanObjective(blocks, summary, replace(reading, dtype=dtype), threads)
         else:
             self.objective = Objective(blocks, summary, reading, threads)
 

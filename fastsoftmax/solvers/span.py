@@ -22,7 +22,25 @@ from .conjugate import Direction, conjugate_gradients
 from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
+_FEWEST_FEATURES = 600  # below this, Cholesky blocks are cheap
+_CONDITION, _FLOAT32_CONDITION = 1e7, 1e3
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
+
+
+def span_dtype(summary: Summary, reading: Reading, l2: float) -> np.dtype | None:
+    """The float type for these coordinates, or None if the features' own are better.
+
+    Columns cannot be rescaled here, so the widest must not curve too far above the penalty.
+    """
+    features = len(reading.units.scale)
+    if features <= max(1.5 * summary.rows, _FEWEST_FEATURES):
+        return None
+    if not summary.is_sparse and summary.rows > 500 * reading.outputs + 1000:
+        return None  # X X' would cost more than the passes that it saves
+    widest = summary.columns.squares(reading.intercept and not summary.is_sparse).max()
+    if widest >= _CONDITION * l2:
+        return None
+    return reading.dtype if widest < _FLOAT32_CONDITION * l2 else FLOAT64
 
 
 class SpanObjective(Objective):
