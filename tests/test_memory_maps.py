@@ -31,6 +31,7 @@ import fastsoftmax as fs
 X, y = np.load("X.npy", mmap_mode="r"), np.load("y.npy")
 models = [
     fs.SoftmaxRegression(),
+    fs.SoftmaxRegression(l1_ratio=1, C=0.01, tol=1e-2),
     fs.SoftmaxRegressionCV(Cs=[1.0], cv=2, tol=1e-2),
     fs.SoftmaxSGD(epochs=1, random_state=0),
     fs.SoftmaxMLP((16,), epochs=1, random_state=0),

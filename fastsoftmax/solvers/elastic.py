@@ -21,6 +21,7 @@ class ElasticObjective(Objective):
     """Sparse rows must be read with a shift of zero in all but their fullest columns."""
 
     sample_share = 1 / 50
+    sample_copies = 3
 
     def __init__(
         self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int, l1_ratio: float

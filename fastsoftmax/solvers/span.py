@@ -37,6 +37,8 @@ def span_dtype(summary: Summary, reading: Reading, l2: float) -> np.dtype | None
         return None
     if not summary.is_sparse and summary.rows > 500 * reading.outputs + 1000:
         return None  # X X' would cost more than the passes that it saves
+    if not summary.is_sparse and 16 * summary.rows**2 > summary.budget:
+        return None
     widest = summary.columns.squares(reading.intercept and not summary.is_sparse).max()
     if widest >= _CONDITION * l2:
         return None
@@ -87,9 +89,13 @@ class SpanObjective(Objective):
 
     def weights_of(self, coef: Array, intercept: Array) -> Array:
         """At the optimum, A is the residual over -l2. Far from it, that is worse than no start."""
-        weights, scores = self.start(), self.X @ coef + intercept
-        if len(scores) != self.count:
-            scores = scores[self.data.index]
+        if is_sparse(self.X):
+            scores = self.X @ coef + intercept
+        else:
+            scores = intercept + (0 if self.mean is None else self.mean @ coef)
+            for columns, piece in self._dense_pieces():
+                scores = scores + piece @ coef[columns]
+        weights = self.start()
         level = self.shares @ scores if self.reading.intercept else 0
         weights[: self.count], weights[self.count : self.shape[0]] = scores - level, level
         residual = self.blocks.evaluate(weights[: self.shape[0]], -self.scale / self.l2)[1]
