@@ -120,13 +120,16 @@ def test_many_classes(isa, dtype):
 
 @pytest.mark.parametrize("classes", [2, 7])
 @pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("form", ["csr f4", "csr f8", "dense f4", "dense f8"])
+@pytest.mark.parametrize("form", ["csr f4", "csr f8", "csr counts f8", "dense f4", "dense f8"])
 def test_wide_data_is_solved_in_the_span_of_its_rows(monkeypatch, form, intercept, classes):
     X, y = reference.blobs(300, 2000, classes, density=0.02)
+    X[:, :3] *= 300 if "counts" in form else 1
     X = (abs(X) / 5).astype(form[-2:])
     X = sp.csr_array(X) if "csr" in form else X
     weights = np.random.default_rng(0).integers(0, 3, len(y)).astype(float)
-    model = fs.SoftmaxRegression(C=5, tol=1e-6, fit_intercept=intercept, warm_start=True)
+    model = fs.SoftmaxRegression(
+        C=5, tol=1e-9 if "counts" in form else 1e-6, fit_intercept=intercept, warm_start=True
+    )
     assert gradient_bound(model.fit(X, y, weights), X, y, weights) < 1e-5
     spanned, cold = model.predict_proba(X), model.n_iter_
     assert model.fit(X, y, weights).n_iter_ < cold

@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t
 from .csrc cimport FS_FLOAT32, FS_FLOAT64, fs_kernels, fs_matrix, fs_selected, fs_selection
 from .loss cimport Truth
 from .matrix cimport (
-    address, get, has_contiguous_rows, put, share_of, some_rows, transposed, within,
+    CACHE_LINE, address, get, has_contiguous_rows, put, share_of, some_rows, transposed, within,
 )
 from .passes cimport Job, LinearPass, Part, gradient_part, probabilities_of
 from .products cimport product_cycles
@@ -24,7 +24,7 @@ import numpy as np
 cdef double FADED = 0.7
 
 cdef enum:
-    ENTRIES_PER_WEIGHT = 8  # what thinning may keep of each class, for each of its weights
+    ENTRIES_PER_WEIGHT = 4  # what thinning may keep of each class, for each of its weights
     THIN_BLOCK = 4          # rows that are converted at once for a thinned product
 
 
@@ -112,6 +112,17 @@ cdef void describe_part(void *context, int part, int parts) noexcept nogil:
             describe_rows[double](sketch, rows, by_class, sketch.smoothing)
 
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void *address, int for_writing, int locality)
+
+
+cdef inline void prefetch_rows(fs_matrix source, fs_selection rows) noexcept nogil:
+    cdef Py_ssize_t i, line
+    for i in range(rows.count if 0 < source.col_step <= 8 else 0):
+        for line in range(source.cols * source.col_step // CACHE_LINE + 1):
+            __builtin_prefetch(address(source, fs_selected(&rows, i), 0) + line * CACHE_LINE, 0, 2)
+
+
 cdef void thinned_part(void *context, int part, int parts) noexcept nogil:
     cdef Sketch *sketch = <Sketch *>context
     cdef Job *job = sketch.job
@@ -127,6 +138,7 @@ cdef void thinned_part(void *context, int part, int parts) noexcept nogil:
         rows = within(mine, done, min(<Py_ssize_t>THIN_BLOCK, job.height))
         done += rows.count
         read_block(job.source, rows, 0, job.source.cols, own.buffer)
+        prefetch_rows(job.source.dense, within(mine, done, THIN_BLOCK))
         for i in range(rows.count):
             x, position = address(own.buffer, i, 0), rows.first - job.rows.first + i
             first, mean, total = sketch.starts[position], 0, 0

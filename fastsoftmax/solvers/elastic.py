@@ -22,6 +22,7 @@ class ElasticObjective(Objective):
 
     sample_share = 1 / 50
     sample_copies = 3
+    can_damp = False
 
     def __init__(
         self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int, l1_ratio: float

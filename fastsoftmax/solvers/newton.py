@@ -56,6 +56,8 @@ class Newton:
             try:
                 outcome = self._iterate()
             except PrecisionError:
+                outcome = None
+            if outcome is None:  # past the handler, which holds on to the failed attempt's arrays
                 self._widen()
                 outcome = self._iterate()
             solution.history["loss"].append(self.value)
@@ -99,25 +101,31 @@ class Newton:
         found = objective.direction(curvature, self.weights, self.gradient, small_gain)
         earlier_gap, self.gap = self.gap, found.gain / (before or 1)
         is_small = found.gain <= small_gain and found.finished
-        is_trusted = self.smoothing <= self.slight
+        is_damped = objective.damping > 0
+        is_close = is_small and self.smoothing <= self.slight and not is_damped
         self.smoothing = min(_MOST_SMOOTHING, 0.3 * math.sqrt(self.gap))
+        # If the gap shrinks only by this ratio a step, the steps to come add up to more.
+        ratio = min(self.gap / earlier_gap if earlier_gap else 1, 0.97)
+        has_arrived = is_close and found.gain * ratio / (1 - ratio) <= small_gain / 2
 
         trial = self.weights + found.step
         value, gradient = objective.evaluate(trial)
         agreement = (before - value) / found.gain if found.gain else 1.0
+        objective.adjust_damping(curvature, agreement, self.gap, is_small)
         if agreement > 0.1 or (is_small and value <= before * (1 + 1e-14)):
             self.weights, self.value, self.gradient = trial, value, gradient
-        elif not (is_small and is_trusted):
+        elif not has_arrived or value - before > small_gain:
             del trial, gradient
             moved = self._search(found.step, 0)
-            if before - self.value < 0.05 * found.gain:
-                has_grown = objective.enlarge_sample()
-                return "moved" if moved or has_grown or is_small else "stalled"
-        # If the gap shrinks only by this ratio a step, the steps to come add up to more.
-        ratio = min(self.gap / earlier_gap if earlier_gap else 1, 0.97)
-        if is_small and is_trusted and found.gain * ratio / (1 - ratio) <= small_gain / 2:
+            if before - self.value < 0.05 * found.gain and not objective.enlarge_sample():
+                if not moved and not is_small:
+                    return "stalled"
+                has_arrived = is_close and not moved
+            else:
+                return "moved"
+        if has_arrived:
             return "converged" if self._nothing_is_hidden(curvature, small_gain) else "moved"
-        if self.gap < 1e-3 and (agreement < 0.5 or self.gap > earlier_gap / 3):
+        if (self.gap < 0.03 and agreement < 0.5) or (self.gap < 1e-3 and ratio > 1 / 3):
             # This near the optimum, it is the sample's noise that spoils a step.
             objective.enlarge_sample()
         return "moved"

@@ -31,6 +31,7 @@ class Objective:
 
     sample_share = 1 / 8  # of the rows; more would make the inner solves dearer than the passes
     sample_copies = 0
+    can_damp = True
 
     def __init__(self, blocks: Blocks, summary: Summary, reading: Reading, n_threads: int) -> None:
         self.blocks, self.summary, self.n_threads = blocks, summary, n_threads
@@ -39,12 +40,14 @@ class Objective:
         self.centres = reading.outputs > 1
         self.l2, self.penalty = 0.0, np.zeros(self.shape[0])
         self.passes = self.draws = 0
+        self.damping = 0.0  # curvature added to the model, for each unit of a feature's variance
         plenty = min(summary.rows * self.sample_share, _SAMPLE_SCORES / len(reading.classes))
         # Two Hessians can be alive at once.
         row_bytes = 2 * reading.dtype.itemsize * (reading.outputs + 8) + summary.sample_row_bytes
         row_bytes += self.sample_copies * FLOAT64.itemsize * summary.stored / summary.rows
         self.affordable_rows = summary.budget / row_bytes
         plenty = min(plenty, self.affordable_rows / (4 if summary.sample_row_bytes else 2))
+        plenty = min(plenty, 2000 * self.shape[0])  # more rows would hardly improve it
         self.sample_size = max(_SAMPLE_ROWS_PER_INPUT * self.shape[0], _FEWEST_SAMPLE_ROWS, plenty)
         self.read_as(reading)
 
@@ -63,6 +66,7 @@ class Objective:
     def set_penalty(self, strength: float) -> None:
         scale = self.reading.units.scale
         self.l2, self.penalty[: len(scale)] = strength, strength * scale**2
+        self.damping = 0.0
 
     @property
     def is_penalised(self) -> bool:
@@ -127,6 +131,22 @@ class Objective:
             self.sample_size = 2 * before if before < rows else np.inf
         return self.sample_size > before
 
+    def adjust_damping(
+        self, curvature: Curvature, agreement: float, gap: float, is_small: bool
+    ) -> None:
+        """Levenberg and Marquardt's rule, from the share of its predicted gain that a step made.
+
+        A weak penalty leaves directions with hardly any curvature, such as those of rare features.
+        A step then goes wild in those, and a line search would have to shorten it in all.
+        """
+        typical = curvature.hessian.class_curvature.mean()
+        if is_small or not self.can_damp:
+            self.damping = self.damping / 50 if self.damping > 1e-6 * typical else 0.0
+        elif not agreement > 0.25:
+            self.damping = 8 * self.damping or 0.1 * typical * min(gap, 1) ** 0.5
+        elif agreement > 0.7:
+            self.damping /= 4
+
     def without_fading(self, before: Curvature, weights: Array) -> Curvature | None:
         """The curvature at `weights`, one step on, less any that is quickly fading.
 
@@ -154,13 +174,14 @@ class Objective:
     ) -> Direction:
         """The step that about minimises the quadratic model. May raise PrecisionError."""
         hessian, inverse = curvature.hessian, self.preconditioner
+        ridge = self.penalty + self.damping * inverse.squares if self.damping else self.penalty
 
         def product(direction: Array, out: Array) -> None:
             hessian.product(direction, out)
-            self.add_penalty(out, direction)
+            penalise(out, direction, ridge, self.centres, self.n_threads)
 
         for stuck in (False, True, True):
-            inverse.refresh(hessian, curvature.sample.norms, self.penalty, stuck)
+            inverse.refresh(hessian, curvature.sample.norms, ridge, stuck)
             found = conjugate_gradients(
                 product,
                 inverse.apply,

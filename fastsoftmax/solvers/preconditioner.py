@@ -36,7 +36,7 @@ class Preconditioner:
         self.squares = np.ones(self.inputs)
         self.squares[: len(squares)] = squares * reading.units.scale**2
         self.allowance = min(
-            max(_SMALLEST_ALLOWANCE, summary.stored * self.size / 4),
+            max(_SMALLEST_ALLOWANCE, summary.stored * self.size / 2),
             _LARGEST_ALLOWANCE,
             summary.budget,
         )
@@ -44,7 +44,7 @@ class Preconditioner:
         self.blocks: BlockFactors | None = None
         self.diagonal = self.squares
         self.spent = self.last_solve = 0.0  # since the last build, and in the last solve
-        self.usual_iterations = 0
+        self.usual_iterations, self.rows_per_input = 0, _ROWS_PER_INPUT
 
     def _groups(self, kind: int) -> int:
         return self.outputs if kind == BY_CLASS else 1
@@ -52,7 +52,7 @@ class Preconditioner:
     def _block_rows(self, kind: int, hessian: Hessian) -> float:
         """Enough rows for a block to be right, and more while they cost little."""
         spare = hessian.cycles / self._groups(kind) / (40 + self.inputs**2 * self.size / 120)
-        return max(_ROWS_PER_INPUT * self.inputs, 300, spare)
+        return max(self.rows_per_input * self.inputs, 300, spare)
 
     def _price(self, kind: int, hessian: Hessian) -> float:
         groups, sampled = self._groups(kind), len(hessian.row_curvature)
@@ -117,9 +117,13 @@ class Preconditioner:
         return int(min(20 + 2 * price / self._iteration_cost(self.kind, hessian), MOST_ITERATIONS))
 
     def note(self, hessian: Hessian, iterations: int) -> None:
+        if self.kind == BY_CLASS and not self.spent and iterations > 15:
+            # Fresh blocks do better than that, unless they missed rows with rare features.
+            self.rows_per_input = min(2 * self.rows_per_input, self.rows)
         self.last_solve = iterations * self._iteration_cost(self.kind, hessian)
         self.spent += self.last_solve
-        self.usual_iterations = iterations
+        # Under the diagonal, one quick solve does not show that the problem has become easy.
+        self.usual_iterations = max(iterations, self.usual_iterations // 2 * (self.kind < BY_CLASS))
 
     def apply(self, residual: Array, out: Array) -> None:
         if self.blocks is None:

@@ -12,7 +12,7 @@ from .columns import FLOAT32_OFFSET, Units
 from .elastic import ElasticObjective
 from .newton import Newton, Solution
 from .objective import Objective
-from .span import SpanObjective, span_dtype
+from .span import SpanObjective, suits_span
 
 # How far below the others the intercept of a class without rows lies.
 _ABSENT = 40.0
@@ -70,10 +70,8 @@ class Problem:
         self.objective: Objective
         if l1_ratio:
             self.objective = ElasticObjective(blocks, summary, reading, threads, l1_ratio)
-        elif (
-            isinstance(blocks, RowBlock) and (dtype := span_dtype(summary, reading, l2)) is not None
-        ):
-            self.objective = SpanObjective(blocks, summary, replace(reading, dtype=dtype), threads)
+        elif isinstance(blocks, RowBlock) and suits_span(summary, reading, l2):
+            self.objective = SpanObjective(blocks, summary, reading, threads, l2)
         else:
             self.objective = Objective(blocks, summary, reading, threads)
 

@@ -1,17 +1,18 @@
 """The objective for data with more features than rows, in the coordinates of the rows.
 
 Under an L2 penalty the optimal coefficients are X' A for some A, which has a row for each row of
-X. The weights here are the scores X X' A, then the intercept, then A. Every step moves them
-together, so the loss needs no pass over X; only the preconditioner, X X', makes one.
+X. The weights here are the scores X X' A, then those of any columns kept out of the span and of the
+intercept, then A. Every step moves the scores and A together, so the loss needs no pass over X;
+only the preconditioner, X X', makes one.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy import sparse
 
-from .._arrays import FLOAT64, Array, is_sparse
+from .._arrays import FLOAT32, FLOAT64, Array, is_sparse
 from .._kernels.products import matmul
 from .._kernels.rows import Rows
 from .._kernels.span import SparseKernel
@@ -23,30 +24,35 @@ from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
 _FEWEST_FEATURES = 600  # below this, Cholesky blocks are cheap
-_CONDITION, _FLOAT32_CONDITION = 1e7, 1e3
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
+# Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
+# of its own; past the second, these coordinates cannot serve.
+_OWN_WEIGHTS, _CONDITION = 1e4, 1e6
 
 
-def span_dtype(summary: Summary, reading: Reading, l2: float) -> np.dtype | None:
-    """The float type for these coordinates, or None if the features' own are better.
+def _heights(summary: Summary, reading: Reading) -> Array:
+    return summary.columns.squares(reading.intercept and not summary.is_sparse)
 
-    Columns cannot be rescaled here, so the widest must not curve too far above the penalty.
-    """
-    features = len(reading.units.scale)
-    if features <= max(1.5 * summary.rows, _FEWEST_FEATURES):
-        return None
-    if not summary.is_sparse and summary.rows > 500 * reading.outputs + 1000:
-        return None  # X X' would cost more than the passes that it saves
-    if not summary.is_sparse and 16 * summary.rows**2 > summary.budget:
-        return None
-    widest = summary.columns.squares(reading.intercept and not summary.is_sparse).max()
-    if widest >= _CONDITION * l2:
-        return None
-    return reading.dtype if widest < _FLOAT32_CONDITION * l2 else FLOAT64
+
+def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
+    """Columns cannot be rescaled in the span, so few may curve far above the penalty."""
+    if len(reading.units.scale) <= max(1.5 * summary.rows, _FEWEST_FEATURES) or not l2:
+        return False
+    heights = _heights(summary, reading)
+    if summary.is_sparse:
+        is_tame = heights.max() < _CONDITION * 1e3 * l2
+        return is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows
+    # Past this many rows, X X' would cost more than the passes that it saves.
+    most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
+    return summary.rows <= most_rows and heights.max() < _CONDITION * l2
 
 
 class SpanObjective(Objective):
-    def __init__(self, block: RowBlock, summary: Summary, reading: Reading, n_threads: int) -> None:
+    can_damp = False
+
+    def __init__(
+        self, block: RowBlock, summary: Summary, reading: Reading, n_threads: int, l2: float
+    ) -> None:
         self.data, self.count, self.usual_iterations = block, block.count, 0
         rows = slice(None) if block.index is None else block.index
         self.X = block.X if block.index is None or not is_sparse(block.X) else block.X[rows]
@@ -54,19 +60,34 @@ class SpanObjective(Objective):
         self.shares = np.ones(self.count) if weights is None else weights.copy()
         self.shares /= self.shares.sum()
         self.mean = summary.columns.mean if reading.intercept else None
-        self.spread = summary.columns.squares(reading.intercept).sum() / self.count
+        heights, squares = _heights(summary, reading), summary.columns.squares(reading.intercept)
+        is_tall = heights > _OWN_WEIGHTS * l2
+        self.own = np.flatnonzero(is_tall & summary.is_sparse)
+        self.spread = (squares.sum() - squares[self.own].sum()) / self.count
+        self.given_dtype = dtype = reading.dtype
+        if is_tall.any() or not 1e-20 < heights.max() < 1e20:
+            dtype = FLOAT64
+        elif summary.is_sparse:
+            dtype = FLOAT32  # The scores only steer A. A tight tol still brings float64 back.
+
         # To the loss, the scores are the weights of an identity matrix.
-        numbers = np.arange(self.count + 1, dtype=np.int32)
-        identity = csr_array((np.ones(self.count), numbers[:-1], numbers))
-        scores = RowBlock(identity, block.y[rows], weights, block.classes, None, n_threads)
-        units = Units(np.zeros(self.count) if reading.intercept else None, np.ones(self.count))
-        super().__init__(scores, summary, replace(reading, units=units), n_threads)
+        inputs = sparse.eye_array(self.count, format="csr")
+        self.spanned = self.X
+        if len(self.own):
+            inputs = sparse.hstack([inputs, self.X[:, self.own]], "csr")
+            self.spanned = self.X[:, ~is_tall]
+        scale = reading.units.scale[self.own]
+        self.own_squares = np.append(squares[self.own] * scale**2, [1] * reading.intercept)
+        shift = None if self.mean is None else np.append(np.zeros(self.count), self.mean[self.own])
+        units = Units(shift, np.append(np.ones(self.count), scale))
+        scores = RowBlock(inputs, block.y[rows], weights, block.classes, None, n_threads)
+        super().__init__(scores, summary, replace(reading, units=units, dtype=dtype), n_threads)
 
     def read_as(self, reading: Reading) -> None:
         self.reading = reading
         self.blocks.prepare(reading)
         if is_sparse(self.X):
-            transposed = Rows(self.X.tocsc().T, reading.dtype)
+            transposed = Rows(self.spanned.tocsc().T, reading.dtype)
             self.kernel = SparseKernel(transposed, reading.outputs, self.n_threads)
         elif not hasattr(self, "gram"):
             self.gram = np.zeros((self.count, self.count))
@@ -82,7 +103,8 @@ class SpanObjective(Objective):
             yield columns, Rows(self.X[:, columns], FLOAT64, shift).take(self.data.index)
 
     def set_penalty(self, strength: float) -> None:
-        self.l2 = strength
+        super().set_penalty(strength)
+        self.penalty[: self.count] = 0
 
     def start(self) -> Array:
         return np.vstack([super().start(), np.zeros((self.count, self.shape[1]))])
@@ -97,11 +119,19 @@ class SpanObjective(Objective):
                 scores = scores + piece @ coef[columns]
         weights = self.start()
         level = self.shares @ scores if self.reading.intercept else 0
-        weights[: self.count], weights[self.count : self.shape[0]] = scores - level, level
+        weights[: self.count], weights[self.count + len(self.own) : self.shape[0]] = (
+            scores - level,
+            level,
+        )
         residual = self.blocks.evaluate(weights[: self.shape[0]], -self.scale / self.l2)[1]
         self._expand(residual[: self.count], weights)
+        weights[self._own_rows] = coef[self.own] / self.reading.units.scale[self._own_rows, None]
         penalise(weights, weights, None, self.centres, self.n_threads)
         return min(weights, self.start(), key=lambda candidate: self.evaluate(candidate)[0])
+
+    @property
+    def _own_rows(self) -> slice:
+        return slice(self.count, self.count + len(self.own))
 
     def _expand(self, factors: Array, weights: Array) -> None:
         """Set A to `factors`, and the scores to match, for X with its mean row subtracted."""
@@ -121,14 +151,17 @@ class SpanObjective(Objective):
         factors = weights[self.shape[0] :]
         if is_sparse(self.X):
             coef = self.X.T @ factors
+            coef[self.own] = (
+                weights[self._own_rows] * self.reading.units.scale[self._own_rows, None]
+            )
         else:
             coef = np.empty((self.X.shape[1], self.shape[1]))
             for columns, piece in self._dense_pieces():
                 coef[columns] = matmul(piece.T, factors, self.n_threads)
-        coef = coef.astype(self.reading.dtype, copy=False)
+        coef = coef.astype(np.result_type(self.reading.dtype, self.given_dtype), copy=False)
         if self.mean is None:
             return coef, np.zeros(self.shape[1], coef.dtype)
-        return coef, (weights[self.count] - self.mean @ coef).astype(coef.dtype)
+        return coef, (weights[self.shape[0] - 1] - self.mean @ coef).astype(coef.dtype)
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         loss, gradient = self.blocks.evaluate(weights[: self.shape[0]], self.scale)
@@ -137,8 +170,8 @@ class SpanObjective(Objective):
     def add_penalty(self, gradient: Array, weights: Array) -> float:
         factors = weights[self.shape[0] :]
         blend(gradient[: self.count], 1, factors, self.l2, self.n_threads)
-        penalise(gradient, gradient, None, self.centres, self.n_threads)
-        return self.l2 / 2 * dot(factors, weights, self.n_threads)
+        own = super().add_penalty(gradient, weights)
+        return own + self.l2 / 2 * dot(factors, weights, self.n_threads)
 
     def without_fading(self, before: Curvature, weights: Array) -> None:
         """The penalty's curvature is never that far below an outlier's here."""
@@ -148,7 +181,10 @@ class SpanObjective(Objective):
     ) -> Direction:
         hessian, rows = curvature.hessian, self.shape[0]
         bend = hessian.class_curvature.mean() or 1.0
-        intercept_gain = self.l2 / bend + self.spread
+        # The other weights are preconditioned by their diagonal, in proportion to the span's.
+        gains = (self.l2 + bend * self.spread) / (
+            bend * self.own_squares + self.penalty[self.count :]
+        )
 
         def product(direction: Array, out: Array) -> None:
             hessian.product(direction[:rows], out)
@@ -156,7 +192,7 @@ class SpanObjective(Objective):
 
         def precondition(residual: Array, out: Array) -> None:
             self._expand(residual[: self.count], out)
-            out[self.count : rows] = intercept_gain * residual[self.count :]
+            out[self.count : rows] = gains[:, None] * residual[self.count :]
 
         found = conjugate_gradients(
             product,
@@ -168,5 +204,5 @@ class SpanObjective(Objective):
             _MOST_ITERATIONS,
             self.n_threads,
         )
-        self.usual_iterations = found.iterations
+        self.usual_iterations = max(found.iterations, self.usual_iterations // 2)
         return found
