@@ -1,5 +1,7 @@
 """SoftmaxRegression against scikit-learn and an independent Newton method."""
 
+import _thread
+import threading
 import tracemalloc
 
 import numpy as np
@@ -15,6 +17,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 import fastsoftmax as fs
+from fastsoftmax._kernels.loss import Targets
+from fastsoftmax._kernels.passes import LinearPass
+from fastsoftmax._kernels.rows import Rows
 from fastsoftmax.solvers import preconditioner, span
 
 
@@ -248,3 +253,15 @@ def test_verbose_shows_progress_and_changes_nothing(capsys):
 def test_bad_parameters_are_named(name, value):
     with pytest.raises(ValueError, match=name):
         fs.SoftmaxRegression(**{name: value}).fit(*reference.blobs())
+
+
+def test_a_signal_ends_a_pass_midway():
+    # Zero strides make a pass of many seconds out of a few bytes.
+    X = np.broadcast_to(np.ones(2000, np.float32), (4_000_000, 2000))
+    passes = LinearPass(Rows(X, X.dtype), Targets(np.zeros(len(X), np.int32), 500), 500, True)
+    doubts = np.full(len(X), -1, np.float32)
+    timer = threading.Timer(0.05, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        passes.gradient(np.zeros((2001, 500)), 1.0, doubts)
+    assert (doubts < 0).mean() > 0.5

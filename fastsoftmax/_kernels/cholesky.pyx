@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 from scipy.linalg.cython_blas cimport dtrsm, dtrsv, strsm, strsv
 from scipy.linalg.cython_lapack cimport dpotrf, spotrf
 
+from .alarm cimport is_interrupted, raise_if_interrupted
 from .csrc cimport FS_FLOAT32, fs_matrix, fs_selected, fs_selection, fs_type
 from .hessian cimport Hessian, Sketch, own_curvature
 from .matrix cimport (
@@ -45,6 +46,7 @@ cdef struct Job:
     const double *leverage
     const double *penalty
     double budget
+    int alarm
     Part *parts
     # For solving: a row for each class.
     fs_matrix sides
@@ -129,7 +131,10 @@ cdef void build_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef fs_selection groups = share_of(row_range(0, job.groups), part, parts)
     cdef Py_ssize_t group
+    cdef double unchecked = 0
     for group in range(groups.first, groups.first + groups.count):
+        if is_interrupted(&job.alarm, part, &unchecked, job.budget * job.inputs * job.inputs / 20):
+            return
         if job.groups > 1:
             sum_block(job, &job.parts[part], group, 0, 1)
         factor_block(job, &job.parts[part], group)
@@ -205,6 +210,7 @@ cdef class BlockFactors:
             if job.groups == 1:
                 run(sum_part, job, parts if inputs > 2 * PANEL else 1)
             run(build_part, job, parts if job.groups > 1 else 1)
+        raise_if_interrupted(&job.alarm)
         self.weakest_pivot = min([job.parts[part].weakest_pivot for part in range(parts)])
 
     def solve(self, residual, out):

@@ -8,12 +8,13 @@ from cython cimport floating
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
+from .alarm cimport raise_if_interrupted
 from .csrc cimport FS_FLOAT32, FS_FLOAT64, fs_kernels, fs_matrix, fs_selected, fs_selection
 from .loss cimport Truth
 from .matrix cimport (
     CACHE_LINE, address, get, has_contiguous_rows, put, share_of, some_rows, transposed, within,
 )
-from .passes cimport Job, LinearPass, Part, gradient_part, probabilities_of
+from .passes cimport Job, LinearPass, Part, gradient_part, probabilities_of, stops
 from .products cimport product_cycles
 from .rows cimport read_block
 from .runtime cimport clear, copy, kernels, run, vector, view
@@ -101,7 +102,8 @@ cdef void describe_part(void *context, int part, int parts) noexcept nogil:
     cdef fs_selection mine = share_of(job.rows, part, parts), rows
     cdef double *by_class = <double *>address(sketch.class_curvature, part, 0)
     cdef Py_ssize_t done = 0
-    while done < mine.count:
+    cdef double unchecked = 0
+    while done < mine.count and not stops(job, part, &unchecked):
         rows = within(mine, done, job.height)
         done += rows.count
         probabilities_of(job, &job.parts[part], rows, within(mine, done, job.height),
@@ -212,6 +214,7 @@ cdef class Hessian(LinearPass):
             for part in range(job.part_count):
                 kernels(FS_FLOAT64).axpy(1, address(sketch.class_curvature, part, 0), by_class,
                                          scores.cols)
+        raise_if_interrupted(&job.alarm)
         if not (plain or job.source.is_sparse or job.truth.mse):
             self.thin_out()
 
@@ -266,3 +269,4 @@ cdef class Hessian(LinearPass):
             else:
                 run(gradient_part, job, job.part_count)
             self.collect()
+        raise_if_interrupted(&job.alarm)

@@ -1,3 +1,4 @@
+from .alarm cimport is_interrupted
 from .csrc cimport fs_matrix, fs_selection
 from .loss cimport Scoring, Truth
 from .matrix cimport some_cols, some_rows
@@ -24,7 +25,8 @@ cdef struct Job:
     float *norms
     fs_matrix p, a  # if given, the pass multiplies by the Hessian that these describe
     Part *parts
-    int part_count
+    int part_count, alarm
+    double row_cycles
 
 
 cdef inline fs_matrix own_columns(const Job *job, fs_matrix scores,
@@ -37,6 +39,11 @@ cdef inline Block score(const Job *job, const Part *own, fs_selection rows,
                         fs_selection later) noexcept nogil:
     return read_and_score(job.source, rows, 0, job.source.cols, own.buffer, job.weights,
                           own_columns(job, own.room.scores, rows.count), False, later)
+
+
+cdef inline bint stops(Job *job, int part, double *unchecked) noexcept nogil:
+    """Whether to give up before the next block, because of Ctrl-C."""
+    return is_interrupted(&job.alarm, part, unchecked, job.height * job.row_cycles)
 
 
 cdef void gradient_part(void *context, int part, int parts) noexcept nogil

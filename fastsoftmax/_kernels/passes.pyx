@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 
+from .alarm cimport raise_if_interrupted
 from .csrc cimport (
     FS_FLOAT32, FS_FLOAT64, FS_SOFTMAX, fs_ahead, fs_matrix, fs_selected, fs_selection, fs_type,
 )
@@ -67,7 +68,8 @@ cdef void gradient_part(void *context, int part, int parts) noexcept nogil:
     own.losses[0] = 0
     if own.total.data != own.gradient.data or mine.count == 0:
         clear(own.total)
-    while done < mine.count:
+    cdef double unchecked = 0
+    while done < mine.count and not stops(job, part, &unchecked):
         rows = within(mine, done, job.height)
         done += rows.count
         later = within(mine, done, job.height)
@@ -115,7 +117,8 @@ cdef void line_part(void *context, int part, int parts) noexcept nogil:
     cdef Block block
     for i in range(job.step_count):
         own.losses[i] = 0
-    while done < mine.count:
+    cdef double unchecked = 0
+    while done < mine.count and not stops(job, part, &unchecked):
         rows = within(mine, done, job.height)
         done += rows.count
         block = score(job, own, rows, within(mine, done, job.height))
@@ -175,6 +178,7 @@ cdef class LinearPass:
                                         + entries * real_size(type) / 8 + 2 * classes + 10)
         if source.is_sparse:
             self.cycles = 4 * self.cycles + 2.0 * inputs * outputs
+        job.row_cycles = self.cycles / max(job.rows.count, 1)
         # Each thread sums a gradient of its own, which a few rows would not repay.
         job.part_count = min(parts_for(self.cycles, n_threads),
                              1 + <int>min(job.rows.count * entries / inputs / 4, 1e3))
@@ -255,6 +259,7 @@ cdef class LinearPass:
             self.load(given, job.weights)
             run(gradient_part, job, job.part_count)
             self.collect()
+        raise_if_interrupted(&job.alarm)
         return scale * total_loss(job, 0), out
 
     def losses_along(self, weights, direction, steps):
@@ -278,4 +283,5 @@ cdef class LinearPass:
             self.load(given, job.weights)
             self.load(towards, job.direction)
             run(line_part, job, job.part_count)
+        raise_if_interrupted(&job.alarm)
         return np.array([total_loss(job, step) for step in range(len(steps))])

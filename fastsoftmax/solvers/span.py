@@ -41,7 +41,7 @@ def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
     heights = _heights(summary, reading)
     if summary.is_sparse:
         is_tame = heights.max() < _CONDITION * 1e3 * l2
-        return is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows
+        return bool(is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows)
     # Past this many rows, X X' would cost more than the passes that it saves.
     most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
     return summary.rows <= most_rows and heights.max() < _CONDITION * l2
@@ -87,7 +87,13 @@ class SpanObjective(Objective):
         self.reading = reading
         self.blocks.prepare(reading)
         if is_sparse(self.X):
-            transposed = Rows(self.spanned.tocsc().T, reading.dtype)
+            columns = self.spanned.tocsc().T
+            # Hashed features leave most columns empty.
+            starts = np.append(0, columns.indptr[1:][np.diff(columns.indptr) > 0])
+            shape = (len(starts) - 1, self.count)
+            transposed = Rows(
+                sparse.csr_array((columns.data, columns.indices, starts), shape), reading.dtype
+            )
             self.kernel = SparseKernel(transposed, reading.outputs, self.n_threads)
         elif not hasattr(self, "gram"):
             self.gram = np.zeros((self.count, self.count))
