@@ -120,18 +120,18 @@ def row_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> A
 
 def probability_rows(y: Any, name: str = "y") -> Array:
     """A float64 copy whose rows sum to exactly 1."""
-    rows = np.array(real_array(y, name), FLOAT64, order="C")
-    require_finite(rows, name)
-    totals = rows.sum(axis=1)
-    faulty = (np.abs(totals - 1) > _PROBABILITY_SLACK) | (rows.min(axis=1) < 0)
-    if faulty.any():
+    rows = np.asarray(real_array(y, name), FLOAT64, order="C")
+    totals = np.einsum("ij->i", rows)  # sum(axis=1) is slow on short rows
+    sound = np.abs(totals - 1) <= _PROBABILITY_SLACK
+    if not sound.all() or rows.min(initial=0) < 0:
+        require_finite(rows, name)
+        faulty = ~sound | (rows.min(axis=1) < 0)
         raise ValueError(
             f"{name} has {rows.shape[1]} columns, so its rows must be class probabilities, none "
             f"negative and summing to 1. Row {faulty.argmax()} is not. "
             "Multilabel and multi-output targets are not supported."
         )
-    rows /= totals[:, None]
-    return rows
+    return rows / totals[:, None]
 
 
 def check_number(

@@ -24,6 +24,7 @@ from ._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalise
 from ._kernels.threads import serial_blas
 
 Axis = int | tuple[int, ...] | None
+_MOST_COPIED_CLASSES = 48  # up to here, copying a row is quicker than zeroing it and placing a one
 
 
 def softmax(x: ArrayLike, axis: Axis = -1, *, out: Array | None = None) -> Array:
@@ -115,26 +116,29 @@ def _in_any_layout(x: ArrayLike, axis: Axis, output: int, out: Array | None) -> 
     return out
 
 
-def _class_numbers(y: Array, n_classes: int | None) -> Array:
-    require_finite(y.ravel(), "y")
-    limit = np.iinfo(np.int32).max if n_classes is None else n_classes
+def _class_numbers(y: Array, n_classes: int | None, dtype: type) -> Array:
+    if y.dtype.kind == "f":
+        require_finite(y.ravel(), "y")
+    limit = 2**31 - 1 if n_classes is None else n_classes
     if y.size and (y.min() < 0 or int(y.max()) >= limit or (y.dtype.kind == "f" and (y % 1).any())):
         values = y.ravel().astype(FLOAT64)
         row = ((values < 0) | (values >= limit) | (values % 1 != 0)).argmax()
         raise ValueError(
             f"y must hold class numbers from 0 to {limit - 1}; row {row} is {y.flat[row]}."
         )
-    return y.astype(np.int32, order="C", copy=False)
+    return y.astype(dtype, order="C", copy=False)
 
 
 def one_hot(y: ArrayLike, n_classes: int | None = None, *, dtype: Any = np.float64) -> Array:
     """Turn class numbers 0, 1, ... into rows of zeros and a one, along a new last axis."""
     if n_classes is not None:
         check_number("n_classes", n_classes, 1, whole=True)
-    labels = _class_numbers(real_array(y, "y"), n_classes)
+    labels = _class_numbers(real_array(y, "y"), n_classes, np.intp)
     classes = int(labels.max(initial=-1)) + 1 if n_classes is None else n_classes
+    if classes <= _MOST_COPIED_CLASSES:
+        return np.eye(classes, dtype=dtype).take(labels, axis=0)
     rows = np.zeros((*labels.shape, classes), dtype)
-    rows.reshape(-1)[np.arange(labels.size) * classes + labels.ravel()] = 1
+    rows.reshape(-1)[np.arange(0, rows.size, classes) + labels.ravel()] = 1
     return rows
 
 
@@ -172,7 +176,7 @@ def loss_and_gradient(
     weights = row_weights(sample_weight, len(y))
     if weights is not None:
         weights = weights / weights.max()  # into the range of float32
-    y = probability_rows(y) if y.ndim == 2 else _class_numbers(y, classes)
+    y = probability_rows(y) if y.ndim == 2 else _class_numbers(y, classes, np.int32)
 
     dtype = FLOAT32 if compute_dtype(X.dtype) == compute_dtype(coef.dtype) == FLOAT32 else FLOAT64
     stacked = np.empty((classes, X.shape[1] + 1), dtype)

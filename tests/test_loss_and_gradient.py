@@ -127,6 +127,7 @@ def test_one_hot(y):
     rows = np.asarray(y).astype(int)
     assert_array_equal(fs.one_hot(y), np.eye(3)[rows], strict=True)
     assert_array_equal(fs.one_hot(y, 5, dtype=bool), np.eye(5, dtype=bool)[rows], strict=True)
+    assert_array_equal(fs.one_hot(y, 100), np.eye(100)[rows], strict=True)
 
 
 def test_one_hot_of_nothing_and_of_narrow_types():
