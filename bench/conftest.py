@@ -11,6 +11,11 @@ def pytest_addoption(parser):
     group = parser.getgroup("fastsoftmax")
     group.addoption("--seed", type=int, default=0, help="seed of the grids' shapes and data")
     group.addoption("--cases", type=int, default=16, help="number of cases in each grid")
+    group.addoption("--draws", type=int, default=8, help="random inputs for each function")
+    group.addoption("--size", type=float, default=1, help="scales the largest random input")
+    group.addoption("--all-peers", action="store_true", help="every solver on large workloads too")
+    group.addoption("--peer-seconds", type=float, default=70, help="limit of a peer's exact fit")
+    group.addoption("--plot", metavar="PNG", help="where to draw the gap against time")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -22,7 +27,8 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "case" in metafunc.fixturenames:
-        metafunc.parametrize("case", range(metafunc.config.getoption("cases")))
+        option = getattr(metafunc.module, "CASES_OPTION", "cases")
+        metafunc.parametrize("case", range(metafunc.config.getoption(option)))
 
 
 @pytest.fixture

@@ -70,6 +70,7 @@ class Row:
     note: str = ""
     grid: Grid | None = None
     ratio: float | None = None
+    at_least: bool = False  # the peer was stopped before it finished
 
     def __post_init__(self):
         if self.ours and self.theirs:
@@ -190,7 +191,7 @@ def _duration(seconds):
 def _cells(row):
     target = f"{row.target:g}×" if row.target else ""
     missed = "missed" if row.ratio and row.target and row.ratio < row.target else ""
-    ratio = f"{row.ratio:.2f}×" if row.ratio else ""
+    ratio = f"{'≥ ' * row.at_least}{row.ratio:.2f}×" if row.ratio else ""
     note = "; ".join(filter(None, (missed, row.note)))
     return row.work, _duration(row.ours), row.peer, _duration(row.theirs), ratio, target, note
 

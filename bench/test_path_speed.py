@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import workloads
+from exact_peers import objective
 from racing import Row, best_seconds
-from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.model_selection import StratifiedKFold
 
@@ -17,16 +17,11 @@ GAP = 1e-4
 PEER_SECONDS = 150
 
 
-def first_mnist_rows():
-    X, y, *_ = workloads.mnist(np.float32)
-    return X[:10_000], y[:10_000]
-
-
 # The data, the largest C of a range of five decades, and the peer's best solver with the loosest
 # power of ten for `tol` at which a single fit at that C reached the gap.
 SWEEPS = {
     "letter": (workloads.letter, 1e2, "newton-cholesky", 1e-3),
-    "MNIST, 10,000 rows": (first_mnist_rows, 1e1, "newton-cg", 1e-6),
+    "MNIST, 10,000 rows": (workloads.first_mnist_rows, 1e1, "newton-cg", 1e-6),
     "CLINC150": (workloads.clinc150, 1e3, "lbfgs", 1e-7),
     "20news": (workloads.news20, 1e3, "newton-cg", 1e-6),
 }
@@ -37,12 +32,6 @@ def sweep(name, count):
     load, largest, *_ = SWEEPS[name]
     X, y, *_ = load()
     return X, np.unique(y, return_inverse=True)[1], np.geomspace(largest / 1e5, largest, count)
-
-
-def objective(X, y, C, coef, intercept):
-    coef = coef.astype(float)
-    logs = log_softmax(X @ coef.T + intercept, axis=1)
-    return (coef**2).sum() / (2 * C * len(y)) - logs[np.arange(len(y)), y].mean()
 
 
 def optima(X, y, Cs):

@@ -59,7 +59,7 @@ class Job:
 
     def batches(self):
         """The rows of each step: slices, or an array of shuffled row numbers."""
-        rows, size = len(self.X), self.batch_size
+        rows, size = self.X.shape[0], self.batch_size
         if not self.shuffle:
             return [slice(at % rows, at % rows + size) for at in range(0, self.steps * size, size)]
         random, epochs = np.random.default_rng(0), -(-self.steps * size // rows)
@@ -86,12 +86,12 @@ def with_fastsoftmax(job):
     return lambda: layers_of(job.model(job.steps).fit(job.X, job.y))
 
 
-def peers_of(job):
+def peers_of(job, without=()):
     """The peers that are installed."""
     peers = {"NumPy": Peer(with_numpy(job))}
-    if torch := optional("torch"):
+    if "PyTorch" not in without and (torch := optional("torch")):
         peers["PyTorch"] = Peer((with_autograd if job.hidden else with_torch)(job, torch))
-    if jax := optional("jax"):
+    if "JAX" not in without and (jax := optional("jax")):
         peers["JAX"] = Peer(with_jax(job, jax), threads=[None])
     return peers
 

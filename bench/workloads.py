@@ -5,6 +5,7 @@
     letter/letter.csv            CSV with a header, label last
     clinc150/minilm.npz          X_train, y_train, X_test, y_test
     20news/{train,test}.svm.gz   word counts
+    small/winequality-red.csv    semicolons and a header, label last
 
 A loader skips its benchmark where its files are absent. Results are shared, so never change them.
 """
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.datasets import load_digits, load_iris, load_svmlight_files
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -56,6 +58,14 @@ def blobs(rows, features, classes, dtype=np.float32, seed=0):
     return Data(X, y)
 
 
+def word_counts(random, y, words, length):
+    """CSR rows of `length` words that follow Zipf's law, a third of them shifted by the class."""
+    columns = (words ** random.random((len(y), length))).astype(int)
+    columns[:, ::3] = (columns[:, ::3] + 7919 * y[:, None]) % words
+    places = np.arange(len(y)).repeat(length), columns.ravel()
+    return csr_matrix((np.ones(columns.size), places), (len(y), words))
+
+
 def _as_pixels(data, dtype):
     if np.dtype(dtype) == np.uint8:
         return data
@@ -72,6 +82,11 @@ def mnist(dtype=np.uint8):
         labels = read_array(data_path(f"mnist/{part}-labels-idx1-ubyte.gz"))
         parts += [images.reshape(len(images), -1), labels.astype(np.int64)]
     return _as_pixels(Data(*parts), dtype)
+
+
+def first_mnist_rows():
+    X, y, *_ = mnist(np.float32)
+    return Data(X[:10_000], y[:10_000])
 
 
 @cache
@@ -113,6 +128,11 @@ def news20():
     X, y, X_test, y_test = load_svmlight_files(paths, zero_based=False)
     tfidf = TfidfTransformer().fit(X)
     return Data(tfidf.transform(X), y.astype(int), tfidf.transform(X_test), y_test.astype(int))
+
+
+def red_wine():
+    table = np.loadtxt(data_path("small/winequality-red.csv"), delimiter=";", skiprows=1)
+    return Data(np.ascontiguousarray(table[:, :-1]), table[:, -1].astype(np.int64))
 
 
 def digits():
