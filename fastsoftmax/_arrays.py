@@ -26,8 +26,25 @@ def compute_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return FLOAT32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else FLOAT64
 
 
+def _in_words(place: Any) -> str:
+    return f"row {place[0]}" + (f", column {place[1]}" if len(place) == 2 else "")
+
+
+def unmasked(values: Any, name: str) -> Any:
+    """Return `values`, unless any is masked: a conversion would expose what the mask hides."""
+    # Only subclasses are looked into, since numpy.ma is slow to import.
+    if type(values) is np.ndarray or not isinstance(values, np.ndarray):
+        return values
+    if np.ma.is_masked(values):
+        mask = np.atleast_1d(np.ma.getmask(values))
+        place = _in_words(np.unravel_index(mask.argmax(), mask.shape))
+        raise ValueError(f"{name} contains a masked value in {place}. Fill it in or leave it out.")
+    return values
+
+
 def real_array(values: Any, name: str) -> Array:
     """An array of real numbers that the kernels can read, copied only if they could not."""
+    unmasked(values, name)
     try:
         array = np.asarray(values)
         if is_readable(array):
@@ -88,9 +105,8 @@ def require_finite(values: Matrix, name: str) -> None:
         if sparse:
             row = np.searchsorted(values.indptr, place[0], side="right") - 1
             place = np.array([row, values.indices[place[0]]])
-        column = f", column {place[1]}" if len(place) > 1 else ""
         what = "NaN" if np.isnan(value) else "infinity"
-        raise ValueError(f"{name} contains {what} in row {place[0]}{column}.")
+        raise ValueError(f"{name} contains {what} in {_in_words(place)}.")
 
 
 def require_length(values: Any, rows: int, name: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ._arrays import unmasked
 from ._extras import needs_extra
 from .io.model_file import split_model
 
@@ -63,8 +64,7 @@ def decision_regions(
     ax: Axes | None = None,
 ) -> Axes:
     """Colour the plane by predicted class around two features X, and show the points if given y."""
-
-    points = np.asarray(X, dtype=float)
+    points = np.asarray(unmasked(X, "X"), dtype=float)
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(f"decision_regions needs X with 2 features, not of shape {points.shape}")
     check_is_fitted(model)

@@ -1,5 +1,6 @@
 """Every estimator names what is wrong, and loses nothing over it."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +10,8 @@ import scipy.sparse as sp
 from estimators import each_estimator, has_softmax, takes_sparse, takes_weights
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+
+import fastsoftmax as fs
 
 X, y = reference.blobs(60, 5, 3)
 WORDS = np.array(["ant", "bee", "cat"], object)[y]
@@ -45,6 +48,48 @@ def test_values_that_are_not_finite(model, form, value, word):
                 getattr(model, method)(bad)
 
 
+def masked(array, place):
+    return np.ma.array(array, mask=spoiled(np.zeros(array.shape), place, 1))
+
+
+@each_estimator()
+def test_masked_values(model):
+    message = "X contains a masked value in row 17, column 2"
+    assert_refused(model, message, masked(X, ([17, 40], [2, 0])), y)
+    expected = model.fit(X, y).decision_function(X)
+    with pytest.raises(ValueError, match=message):
+        model.predict(masked(X, (17, 2)))
+    whole = masked(X, [])
+    assert_array_equal(model.fit(whole, masked(y, [])).decision_function(whole), expected)
+
+
+@each_estimator()
+def test_masked_values_in_score(model):
+    model.fit(X, y)
+    with pytest.raises(ValueError, match="y contains a masked value in row 7"):
+        model.score(X, masked(y, 7))
+    with pytest.raises(ValueError, match="sample_weight contains a masked value in row 7"):
+        model.score(X, y, masked(np.ones(60), 7))
+
+
+@pytest.mark.parametrize("function", [fs.softmax, fs.log_softmax, fs.logsumexp, fs.one_hot])
+def test_masked_values_in_functions(function):
+    with pytest.raises(ValueError, match="masked value in row 7"):
+        function(masked(y.astype(float), 7))
+    assert_array_equal(function(masked(y, [])), function(y))
+
+
+@pytest.mark.parametrize("name", ["X", "y", "sample_weight"])
+@pytest.mark.parametrize("others_are_lazy", [False, True])
+def test_masked_values_with_dask(name, others_are_lazy):
+    given = {"X": X, "y": y, "sample_weight": np.ones(60)}
+    given[name] = masked(given[name], 37)
+    for key in given if others_are_lazy else ["X"]:
+        given[key] = da.from_array(given[key], chunks={0: 30 if key == "X" else 20})
+    with pytest.raises(ValueError, match=f"{name} contains a masked value in row 37"):
+        fs.SoftmaxRegression().fit(**given)
+
+
 BAD_DATA = {
     "no rows": (X[:0], y[:0], "X has no rows"),
     "no columns": (X[:, :0], y, "0 feature"),
@@ -63,6 +108,8 @@ BAD_DATA = {
     "NaN among words": (X, spoiled(WORDS, 7, np.nan).tolist(), "y contains a missing .* row 7"),
     "pandas NA label": (X, pd.Series(spoiled(WORDS, 7, None), dtype="string"), "y .* row 7"),
     "polars null label": (X, pl.Series(spoiled(WORDS, 7, None).tolist()), "y .* row 7"),
+    "masked label": (X, masked(WORDS, 7), "y contains a masked value in row 7"),
+    "masked probability": (X, masked(np.eye(3)[y], (7, 1)), "y contains a masked value in row 7"),
     "continuous": (X, spoiled(y, 7, 0.5, float), "y is 0.5 in row 7"),
     "multilabel": (X, spoiled(np.eye(3)[y], 7, 1), "y has 3 columns"),
 }
@@ -82,6 +129,7 @@ def test_bad_data(model, case):
         (spoiled(np.ones(60), 7, np.nan), "sample_weight contains NaN in row 7"),
         (spoiled(np.ones(60), 7, np.inf), "sample_weight contains infinity in row 7"),
         (spoiled(np.ones(60), 7, -1), "sample_weight is negative in row 7"),
+        (masked(np.ones(60), 7), "sample_weight contains a masked value in row 7"),
         (np.zeros(60), "sample_weight is zero"),
         (np.ones(59), "X and sample_weight"),
         (np.ones((60, 2)), "sample_weight must have one value for each row"),

@@ -1,4 +1,4 @@
-"""What every softmax model shares: prediction, and fits that fail without harm."""
+"""What the estimators share: fits that fail without harm, scoring, and softmax prediction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from .._arrays import Array, is_dask, real_array
+from .._arrays import Array, is_dask, real_array, unmasked
 from .._kernels.runtime import is_readable
 from .._kernels.threads import serial_blas, thread_count
 from ._forward import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Layers, run_layers
@@ -30,14 +30,37 @@ def fitting(estimator: Any) -> Iterator[None]:
         raise
 
 
-class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
-    """A linear model in `coef_` and `intercept_`, unless a subclass has other layers."""
-
+class Classifier(ClassifierMixin, BaseEstimator):
     classes_: Array
-    coef_: Array
-    intercept_: Array
     n_features_in_: int
     n_threads: int | None
+
+    def _require_fitted(self) -> None:
+        if "classes_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        from sklearn.metrics import accuracy_score
+
+        given = y, self.predict(X), sample_weight
+        y, predicted, weights = (
+            np.asanyarray(one.compute()) if is_dask(one) else one for one in given
+        )
+        y, weights = unmasked(y, "y"), unmasked(weights, "sample_weight")
+        return accuracy_score(y, predicted, sample_weight=weights)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class SoftmaxClassifier(Classifier):
+    """A linear model in `coef_` and `intercept_`, unless a subclass has other layers."""
+
+    coef_: Array
+    intercept_: Array
 
     def _layers(self) -> Layers:
         coef, intercept = self.coef_, self.intercept_
@@ -52,8 +75,7 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
         return [coef.T], [intercept]
 
     def _fitted_layers(self) -> Layers:
-        if "classes_" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        self._require_fitted()
         layers = self._layers()
         outputs, classes = layers[0][-1].shape[-1], len(self.classes_)
         if outputs != classes and (outputs, classes) != (1, 2):
@@ -89,16 +111,3 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
         if scores.shape[1] > 2:
             return scores
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores[:, 0]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        from sklearn.metrics import accuracy_score
-
-        given = y, self.predict(X), sample_weight
-        y, predicted, weights = (np.asarray(one) if is_dask(one) else one for one in given)
-        return accuracy_score(y, predicted, sample_weight=weights)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -20,6 +20,7 @@ from .._arrays import (
     require_finite,
     require_length,
     row_weights,
+    unmasked,
 )
 from ..distributed import DaskBlocks, Lazy, Matrices, gather, in_block, keep, reduce
 from ._data import Fold, InMemory, fold_sizes
@@ -41,7 +42,7 @@ def _check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
 def _parts(values: Any) -> list[Lazy]:
     """Blocks of whole rows. Unoptimised, X and y share the tasks that they have in common."""
     if not is_dask(values):
-        values = values if hasattr(values, "iloc") else np.asarray(values)
+        values = values if hasattr(values, "iloc") else np.asanyarray(values)
         return [dask.delayed(values, traverse=False)]
     if not isinstance(values, da.Array):
         return list(values.to_delayed(optimize_graph=False))
@@ -69,7 +70,8 @@ def _joined(*pieces: Any) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     if not hasattr(pieces[0], "iloc"):
-        return np.concatenate(pieces)
+        has_mask = any(map(np.ma.is_masked, pieces))
+        return np.ma.concatenate(pieces) if has_mask else np.concatenate(pieces)
     import pandas as pd
 
     return pd.concat(pieces)
@@ -94,6 +96,7 @@ def _shard(n_threads: int, X: Matrix, y: Any, weights: Any = None) -> InMemory:
     """A block's checked labels, by the block's own classes."""
     labels = encoded_labels(y, X.shape[0])
     if weights is not None:
+        unmasked(weights, "sample_weight")
         weightless = np.ndim(weights) < 2 and not np.asarray(weights, float).any()
         labels.weights = np.zeros(X.shape[0]) if weightless else row_weights(weights, X.shape[0])
     if (index := labels.weighted_rows()) is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from .._arrays import Array, check_number, is_dask, require_length
+from .._arrays import Array, check_number, is_dask, require_length, unmasked
 from ._base import SoftmaxClassifier
 from ._data import KERNEL_SCORERS, Data, Fold
 
@@ -24,7 +24,7 @@ def folds_of(data: Data, X: Any, cv: Any, groups: Any) -> list[Fold]:
         cv = StratifiedGroupKFold(cv)
     y = data.classes[data.all_labels()]
     if groups is not None:
-        groups = np.asarray(groups)
+        groups = np.asarray(unmasked(groups, "groups"))
         require_length(groups, len(y), "groups")
     numbers = np.arange(len(y))
     X = np.empty((len(y), 0)) if is_dask(X) else X

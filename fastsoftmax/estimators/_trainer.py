@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._arrays import Array, Matrix, check_choice, check_number, require_finite
+from .._arrays import Array, Matrix, check_choice, check_number, require_finite, unmasked
 from .._kernels.loss import LOSSES
 from .._kernels.trainer import OPTIMIZERS
 from ..solvers.schedule import SCHEDULES
@@ -150,7 +150,7 @@ class MiniBatchClassifier(SoftmaxClassifier, ABC):
     def _partial_labels(self, X: Matrix, y: Any, classes: Any, sample_weight: Any) -> Labels:
         known = getattr(self, "classes_", None)
         if classes is not None:
-            given, classes = np.asarray(classes), np.unique(classes)
+            given, classes = np.asarray(unmasked(classes, "classes")), np.unique(classes)
             is_unnamed_soft = np.shape(y)[1:] > (1,) and not hasattr(y, "columns")
             if is_unnamed_soft and not np.array_equal(given, classes):
                 raise ValueError("classes must be sorted, in the order of y's probabilities.")

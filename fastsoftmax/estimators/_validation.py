@@ -18,6 +18,7 @@ from .._arrays import (
     require_finite,
     require_length,
     row_weights,
+    unmasked,
 )
 from .._kernels.runtime import is_readable
 from ..solvers.blocks import class_totals
@@ -64,6 +65,7 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
             return plain
     if len(getattr(X, "shape", ())) == 2 and X.shape[0] == 0:
         raise ValueError("X has no rows: found 0 sample(s), while a minimum of 1 is required.")
+    unmasked(X, "X")
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     return X if is_sparse(X) else real_array(X, "X")
 
@@ -121,7 +123,7 @@ def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = 
         raise ValueError(f"This estimator requires y to be passed, but the target {name} is None.")
     if is_sparse(y):
         raise ValueError(f"{name} is sparse; pass labels, or dense rows of probabilities.")
-    labels = np.asarray(y)
+    labels = np.asarray(unmasked(y, name))
     if labels.ndim == 2 and labels.shape[1] > 1:
         found = np.array(list(getattr(y, "columns", range(labels.shape[1]))))
         encoded = probability_rows(labels, name)

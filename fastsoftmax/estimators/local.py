@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 
 from .._arrays import (
     Array,
@@ -19,7 +17,7 @@ from .._arrays import (
 )
 from .._kernels.threads import serial_blas
 from ..solvers.local import NearestRows, WholeClasses
-from ._base import fitting
+from ._base import Classifier, fitting
 from ._validation import checked_features, checked_labels
 
 _ALPHA = 0.5
@@ -28,7 +26,7 @@ _MOST_SPARSE_CELLS = 1 << 28
 _SPARSE_BLOCK_CELLS = 1 << 22
 
 
-class LocalRegressionClassifier(ClassifierMixin, BaseEstimator):
+class LocalRegressionClassifier(Classifier):
     """Writes a query as a least-squares combination of its nearest rows of each class, and picks
     the class with the smallest residual.
 
@@ -116,8 +114,7 @@ class LocalRegressionClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _residual_blocks(self, X: Any) -> Iterator[Array]:
-        if "classes_" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        self._require_fitted()
         X = checked_features(self, X, reset=False)
         require_finite(X, "X")
         solver = (WholeClasses if "bases" in self._state else NearestRows)(**self._state)
@@ -145,11 +142,6 @@ class LocalRegressionClassifier(ClassifierMixin, BaseEstimator):
         """The class with the smallest residual."""
         best = np.concatenate([block.argmin(axis=1) for block in self._residual_blocks(X)])
         return self.classes_.take(best)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _dense(X: Matrix) -> Array:
