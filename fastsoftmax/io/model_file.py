@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .. import __version__
 from .arrays import Archive, open_archive
@@ -149,9 +148,6 @@ class _Encoder:
             if value.dtype.kind in "OT":
                 return {"objects": self.encode(value.tolist(), name)}
             return {"array": self._store(value, name)}
-        if sparse.issparse(value):
-            csr = value.tocsr()
-            return {"csr": self.encode([csr.data, csr.indices, csr.indptr, csr.shape], name)}
         if isinstance(value, np.random.RandomState):
             return {"RandomState": self.encode(value.get_state(legacy=False), name)}
         if isinstance(value, np.random.Generator):
@@ -217,12 +213,6 @@ def rebuild(name: str, state: dict[str, Any]) -> Any:
     return estimator
 
 
-def _csr(parts: list[Any]) -> Any:
-    matrix = sparse.csr_matrix(tuple(parts[:3]), shape=parts[3])
-    matrix.check_format(full_check=True)
-    return matrix
-
-
 def _bit_generator(state: dict[str, Any]) -> Any:
     return {name: getattr(np.random, name) for name in _BIT_GENERATORS}[state["bit_generator"]]()
 
@@ -246,7 +236,6 @@ _DECODERS: dict[str, Any] = {
     "float": float,
     "tuple": tuple,
     "dict": dict,
-    "csr": _csr,
     "RandomState": _random_state,
     "Generator": _generator,
 }
