@@ -89,6 +89,11 @@ def test_options_reach_each_estimator(run, options, name, parameter, value):
     assert json.loads(run("evaluate m.npz iris.csv --json").out)["accuracy"] > 0.8
 
 
+def test_l1_ratio_reaches_cross_validation(run):
+    run("train iris.csv -o model.npz --cv 2 --Cs 0.1,1 --l1-ratio 0.5 --holdout 0")
+    assert fs.load("model.npz")[-1].l1_ratio_ == 0.5
+
+
 def test_predict_matches_columns_by_name_or_else_by_order(run):
     FRAME[["kind", *"abcd"]].to_csv("first.csv", index=False)
     run("train first.csv --target kind -o m.npz")

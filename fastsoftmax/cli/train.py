@@ -66,6 +66,8 @@ def _estimator(args: Namespace) -> Any:
     usual = {"random_state": args.seed, "verbose": sys.stderr.isatty()}
     usual = {name: value for name, value in usual.items() if name in estimator.get_params()}
     spelled = {name: SETTINGS[name][0] for name in settings}
+    if kind == "cv" and "l1_ratio" in settings:
+        settings["l1_ratios"] = settings.pop("l1_ratio")
     return configured(estimator, usual | settings | dict(args.set), spelled)
 
 
