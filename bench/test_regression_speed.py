@@ -37,17 +37,17 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "MNIST": Workload(lambda: workloads.mnist(np.float32), 20, 1, 0.2321177, 0, {"intelex": 700}),
+    "MNIST": Workload(lambda: workloads.mnist(np.float32), 20, 1, 0.2321177, 0, {"intelex": 400}),
     "covertype": Workload(workloads.covertype, 20, 1, 0.6290763, 0, {"newton-cholesky": 4}),
     "letter": Workload(workloads.letter, 20, 1, 0.8255035),
     "digits": Workload(workloads.digits, 10, 1, 0.009478214),
     "red wine": Workload(workloads.red_wine, 10),
     "iris": Workload(workloads.iris, 4, 1, 0.1925754),
-    "CLINC150": Workload(workloads.clinc150, 6, 100, 0.0478352, 0, {"lbfgs": 50, "newton-cg": 8}),
-    "20news": Workload(workloads.news20, 6, 10, 0.3551255, 0, {"sag": 15, "newton-cg": 6}),
-    "L1, MNIST 10,000": Workload(workloads.first_mnist_rows, 5, 0.1, 0.5559872, 1, {"Cyanure": 40}),
-    "L1, 20news": Workload(workloads.news20, 3, 10, None, 1, {"Cyanure": 20}),
-    "Elastic net, 20news": Workload(workloads.news20, 3, 10, None, 0.5, {"Cyanure": 20}),
+    "CLINC150": Workload(workloads.clinc150, 6, 100, 0.0478352, 0, {"lbfgs": 110}),
+    "20news": Workload(workloads.news20, 6, 10, 0.3551255, 0, {"sag": 20}),
+    "L1, MNIST 10,000": Workload(workloads.first_mnist_rows, 5, 0.1, 0.5559872, 1, {"Cyanure": 22}),
+    "L1, 20news": Workload(workloads.news20, 3, 10, None, 1, {"saga": 20}),
+    "Elastic net, 20news": Workload(workloads.news20, 3, 10, None, 0.5, {"saga": 20}),
 }
 
 

@@ -28,10 +28,10 @@ _TABLE_RANGE = 1 << 16
 
 def _plain_array(X: Any, known_names: Array | None) -> Array | None:
     """The values of a tensor, or of a frame of numbers whose column names need no second look."""
-    library = type(X).__module__.partition(".")[0]
-    if library == "torch":
+    library, kind = type(X).__module__.partition(".")[0], type(X).__name__
+    if (library, kind) == ("torch", "Tensor"):
         return real_array(X, "X") if known_names is None and not X.is_complex() else None
-    if library not in ("pandas", "polars") or type(X).__name__ != "DataFrame":
+    if library not in ("pandas", "polars") or kind != "DataFrame":
         return None
     if known_names is None:
         named_alike = type(X.columns).__name__ == "RangeIndex"
