@@ -23,6 +23,7 @@ import fastsoftmax as fs
 
 OUR_GAP, PEER_GAP = 1e-5, 1e-4
 NO_TOLERANCE = 1e-14
+MOST_ITERATIONS = 100_000  # a solver that stalls ends early, and never meets a time limit
 MOST_HESSIAN_ROWS = 2000  # past this, one step of newton-cholesky outlasts other solvers' fits
 
 
@@ -165,6 +166,7 @@ def search(problem, solver, limit, iterations):
             enough = last
         else:
             before, short = short, last
+        stalled = not enough and before and before.gap == last.gap
         if enough:
             low, high = short.iterations if short else 0, enough.iterations
             if high - low <= max(1, high / 10) or enough.gap > 0.8 * PEER_GAP:
@@ -172,7 +174,7 @@ def search(problem, solver, limit, iterations):
             guess = _crossing(short, enough) if short else min(0.9 * high, high - 1)
             margin = max(1, (high - low) // 10)
             iterations = round(min(max(guess, low + margin), high - margin))
-        elif last.seconds >= limit or (before and before.gap == last.gap):
+        elif last.seconds >= limit or iterations > MOST_ITERATIONS or stalled:
             return last
         else:
             # Without a slope, the step is small only if the gap is near.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import workloads
 from exact_peers import (
+    MOST_ITERATIONS,
     PEER_GAP,
     Problem,
     fastest_peer,
@@ -127,10 +128,10 @@ def our_curve(problem):
 
 def peer_curve(problem, solver, limit):
     count, seconds, gap = 1, 0, np.inf
-    while seconds < limit and gap > PEER_GAP / 10:
+    while seconds < limit and gap > PEER_GAP / 10 and count < MOST_ITERATIONS:
         _, seconds, gap = run(problem, solver, count)
         yield seconds, gap
-        count = max(count + 1, int(count * (4 if seconds < limit / 10 and gap > 0.03 else 1.5)))
+        count = max(count + 1, int(count * (4 if seconds < limit / 10 and gap > 0.03 else 1.6)))
 
 
 def test_gap_against_time(request):
@@ -140,7 +141,7 @@ def test_gap_against_time(request):
 
     figure, colours = Figure((9, 3.8), layout="constrained"), {}
     panels = figure.subplots(1, 2, sharey=True)
-    for axes, name, limit in zip(panels, ("letter", "digits"), (1.5, 0.3), strict=True):
+    for axes, name, limit in zip(panels, ("letter", "digits"), (1, 0.2), strict=True):
         problem = WORKLOADS[name].problem()
         pause()
         axes.loglog(*zip(*our_curve(problem), strict=True), "ko-", ms=4, label="fastsoftmax")
