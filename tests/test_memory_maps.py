@@ -24,10 +24,11 @@ def test_a_read_only_map_gives_the_model_of_an_array(tmp_path, model, dtype, sha
 
 
 CAPPED = """
-import resource, sys
+import faulthandler, resource, sys
 import numpy as np
 import fastsoftmax as fs
 
+faulthandler.dump_traceback_later(300, exit=True)  # OpenBLAS waits for ever for memory
 X, y = np.load("X.npy", mmap_mode="r"), np.load("y.npy")
 models = [
     fs.SoftmaxRegression(),
@@ -37,17 +38,16 @@ models = [
     fs.SoftmaxMLP((16,), epochs=1, random_state=0),
 ]
 for model in models:
-    model.fit(X[:: len(X) // 300], y[:: len(X) // 300])
-# The cap comes on top of what Python and its libraries have reserved, most of it never used.
-held = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
-resource.setrlimit(resource.RLIMIT_DATA, (held + X.nbytes // 4, resource.RLIM_INFINITY))
-try:
-    np.empty(X.nbytes // 3, np.uint8)
-    sys.exit("The cap has no effect.")
-except MemoryError:
-    pass
-for model in models:
-    print(model.fit(X, y).score(X, y))
+    resource.setrlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)
+    model.fit(X[:: len(X) // 3000], y[:: len(X) // 3000])
+    # The cap comes on top of what Python and its libraries have reserved, most of it never used.
+    held = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+    resource.setrlimit(resource.RLIMIT_DATA, (held + X.nbytes // 4, resource.RLIM_INFINITY))
+    try:
+        np.empty(X.nbytes // 2, np.uint8)
+        sys.exit("The cap has no effect.")
+    except MemoryError:
+        print(model.fit(X, y).score(X, y))
 print(models[0].history_["loss"][-1])
 """
 

@@ -66,7 +66,8 @@ cdef double cross_entropy(const Truth *truth, fs_selection rows, Scoring room,
     cdef floating *p
     cdef const double *y
     cdef Py_ssize_t n = rows.count, step = room.scores.col_step // sizeof(floating), i, k, row
-    cdef double total = 0, loss, top
+    cdef floating weight
+    cdef double total = 0, loss, top, excess
     for i in range(n):
         row_weights[i] = scale * truth.weights[fs_selected(&rows, i)] if truth.weights else scale
     kernels(room.scores.type).softmax(&room.scores, &room.residual, FS_SOFTMAX, row_weights,
@@ -82,9 +83,17 @@ cdef double cross_entropy(const Truth *truth, fs_selection rows, Scoring room,
             p[k] = shortfall(p[k], summary + i, n)
         else:
             y = truth.soft + row * truth.classes
+            weight, excess = row_weights[i], 0
             for k in range(truth.classes):
-                loss += y[k] * (top - z[k * step]) if y[k] != 0 and z[k * step] != top else 0
-                p[k * step] -= row_weights[i] * <floating>y[k]
+                excess += y[k] * (top - z[k * step])
+                p[k * step] -= weight * <floating>y[k]
+            if excess != excess:
+                # An infinite score made NaN, which a second, slower look can avoid.
+                excess = 0
+                for k in range(truth.classes):
+                    if y[k] != 0 and z[k * step] != top:
+                        excess += y[k] * (top - z[k * step])
+            loss += excess
         total += loss * truth.weights[row] if truth.weights else loss
         if room.doubts:
             room.doubts[i] = summary[FS_OTHERS * n + i] + row_weights[i] * error_doubt(loss)

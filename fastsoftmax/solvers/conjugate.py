@@ -60,8 +60,8 @@ def conjugate_gradients(
         gains.append(gain)
         if gain > small_gain and has_levelled_off(gains):
             return Direction(step, gain, count, True)
-        strictness = max(_STRICT, 1e-3 * small_gain / gain) if gain else 1
-        if count >= 0.8 * usual_iterations and has_levelled_off(gains, strictness):
+        strictness = _STRICT * max(small_gain / gain, 1) if gain else 1
+        if count >= 0.8 * usual_iterations and has_levelled_off(gains, min(strictness, 0.3)):
             return Direction(step, gain, count, True)
         blend(residual, 1, image, -length, n_threads)
         precondition(residual, improved)

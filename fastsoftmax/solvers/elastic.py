@@ -21,7 +21,7 @@ class ElasticObjective(Objective):
     """Sparse rows must be read with a shift of zero in all but their fullest columns."""
 
     sample_share = 1 / 50
-    sample_copies = 3
+    sample_copies = 4
     can_damp = False
 
     def __init__(
@@ -119,6 +119,6 @@ class ElasticObjective(Objective):
             self.l1[inputs],
             self.penalty[inputs],
             self.n_threads,
-        ).minimise(small_gain)
+        ).minimise(small_gain, self.summary.budget)
         step[inputs] = found.step
         return Direction(step, found.gain, found.iterations, found.finished and is_complete)

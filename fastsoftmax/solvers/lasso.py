@@ -157,15 +157,18 @@ class LassoModel:
         self.step[inputs, classes] = point / unit - old
         return is_exact
 
-    def _exact_price(self) -> float:
+    def _exact_price(self, budget: float) -> float:
         """What the exact method costs, in sweeps."""
         size, rows, classes = np.count_nonzero(self.working), len(self.totals), len(self.p)
+        if size > _MOST_EXACT or 100 * size**2 > budget:
+            return np.inf
         exact = rows * size * (size / 40 + 1.5 * classes) + size**3 / 4
         sweep = size * self.columns.row_entries / (0.5 if self.columns.is_sparse else 4)
-        return exact / (sweep + 10 * classes * rows + 1e5) if size <= _MOST_EXACT else np.inf
+        return exact / (sweep + 10 * classes * rows + 1e5)
 
-    def minimise(self, small_gain: float) -> Direction:
-        price, spent, gain = self._exact_price(), 0, 0.0
+    def minimise(self, small_gain: float, budget: float) -> Direction:
+        """`budget` bounds the bytes of the exact method's matrices."""
+        price, spent, gain = self._exact_price(budget), 0, 0.0
         for count in range(1, _ROUNDS + 1):
             gains = [gain]
             while len(gains) <= min(max(price / 2, 3), _SWEEPS) and not (

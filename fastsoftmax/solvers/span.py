@@ -88,12 +88,11 @@ class SpanObjective(Objective):
         self.blocks.prepare(reading)
         if is_sparse(self.X):
             columns = self.spanned.tocsc().T
-            # Hashed features leave most columns empty.
-            starts = np.append(0, columns.indptr[1:][np.diff(columns.indptr) > 0])
-            shape = (len(starts) - 1, self.count)
-            transposed = Rows(
-                sparse.csr_array((columns.data, columns.indices, starts), shape), reading.dtype
-            )
+            # Hashed features leave most columns empty. The others go by length, which makes the
+            # kernel's branches predictable.
+            lengths = np.minimum(np.diff(columns.indptr), 255).astype(np.uint8)
+            order = lengths.argsort(kind="stable")[np.count_nonzero(lengths == 0) :]
+            transposed = Rows(columns[order], reading.dtype)
             self.kernel = SparseKernel(transposed, reading.outputs, self.n_threads)
         elif not hasattr(self, "gram"):
             self.gram = np.zeros((self.count, self.count))
