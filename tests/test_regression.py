@@ -265,3 +265,11 @@ def test_a_signal_ends_a_pass_midway():
     with pytest.raises(KeyboardInterrupt):
         passes.gradient(np.zeros((2001, 500)), 1.0, doubts)
     assert (doubts < 0).mean() > 0.5
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("size", [1e-45, 1e45])
+def test_weights_beyond_the_range_of_float32(size, l1_ratio):
+    X, y = reference.blobs(600, 6, 3)
+    model = fs.SoftmaxRegression(C=1 / size, l1_ratio=l1_ratio)
+    assert gap_of(model, X.astype(np.float32), y, np.full(600, size)) <= 1e-5

@@ -261,7 +261,7 @@ cdef class Hessian(LinearPass):
         if not job.p.data:
             raise ValueError("The Hessian has not been placed.")
         vector(out, np.float64, given.rows * given.cols)
-        job.out, job.scale = self.like_weights(out), 1
+        job.out = self.like_weights(out)
         with nogil:
             self.load(given, job.weights)
             if self.sketch.starts:

@@ -80,13 +80,14 @@ cdef void gradient_part(void *context, int part, int parts) noexcept nogil:
             kernels(p.type).curve(&p, &a, &own.room.scores, &own.room.residual)
         else:
             own.room.doubts = job.doubts + position if job.doubts else NULL
-            own.losses[0] += loss_and_residual(job.truth, rows, &own.room, 1)
+            # Scaled here, row weights of any size fit float32.
+            own.losses[0] += loss_and_residual(job.truth, rows, &own.room, job.scale)
             own.room.doubts = NULL
         if job.norms:
             square_norms(&block, job.norms + position)
         ahead = upcoming(job.source, share_of(later, 1, 2), 0, features)
         accumulate_outer(&block, own_columns(job, own.room.residual, rows.count), own.gradient,
-                         job.scale, pending > 0, &ahead)
+                         1, pending > 0, &ahead)
         pending += rows.count
         if own.total.data != own.gradient.data and (pending >= FLOAT32_RUN or later.count == 0):
             add_to(own.total, 1, own.gradient, own.wide_row)

@@ -12,6 +12,9 @@ Operator = Callable[[Array, Array], None]  # writes its result to the second arr
 
 _LOOSE, _STRICT = 0.1, 0.025
 
+# Under a rough preconditioner, fewer iterations than this cannot show that little is left.
+FEWEST_ROUGH_ITERATIONS = 10
+
 
 @dataclass
 class Direction:

@@ -100,7 +100,7 @@ class ElasticObjective(Objective):
         sample, step = curvature.sample, np.zeros(self.shape)
         inputs, working, is_complete = self._working_set(weights, gradient)
         if not len(inputs) or not len(sample.factors):
-            return Direction(step, 0.0, 0, True)
+            return Direction(step, 0.0, 0, not len(inputs))
         X, columns = self._narrowed(sample, inputs)
         whole, dtype = sample.targets, sample.rows.dtype
         chosen = slice(None) if sample.index is None else sample.index

@@ -188,7 +188,7 @@ class Objective:
                 gradient,
                 self.shape,
                 small_gain,
-                inverse.usual_iterations,
+                inverse.convincing_iterations,
                 inverse.patience(hessian),
                 self.n_threads,
             )

@@ -12,6 +12,7 @@ from .._kernels.cholesky import BlockFactors
 from .._kernels.hessian import Hessian
 from .._kernels.vectors import divide_rows, penalise
 from .blocks import Reading, Summary
+from .conjugate import FEWEST_ROUGH_ITERATIONS
 
 DIAGONAL, SHARED, BY_CLASS = range(3)
 # Costs are in cycles of one core with 256-bit vectors, and matter only within a factor of two.
@@ -107,6 +108,11 @@ class Preconditioner:
             if self.blocks.weakest_pivot > 0:
                 return
 
+    @property
+    def convincing_iterations(self) -> int:
+        is_rough = self.blocks is None or self._groups(self.kind) < self.outputs
+        return max(self.usual_iterations, FEWEST_ROUGH_ITERATIONS * is_rough)
+
     def patience(self, hessian: Hessian) -> int:
         """The iterations after which a new build would have been cheaper."""
         price = self._price(self._better_kind(), hessian)
@@ -122,7 +128,7 @@ class Preconditioner:
             self.rows_per_input = min(2 * self.rows_per_input, self.rows)
         self.last_solve = iterations * self._iteration_cost(self.kind, hessian)
         self.spent += self.last_solve
-        # Under the diagonal, one quick solve does not show that the problem has become easy.
+        # Under a rough kind, one quick solve does not show that the problem has become easy.
         self.usual_iterations = max(iterations, self.usual_iterations // 2 * (self.kind < BY_CLASS))
 
     def apply(self, residual: Array, out: Array) -> None:

@@ -19,7 +19,7 @@ from .._kernels.span import SparseKernel
 from .._kernels.vectors import blend, dot, penalise
 from .blocks import Reading, RowBlock, Summary
 from .columns import Units
-from .conjugate import Direction, conjugate_gradients
+from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, conjugate_gradients
 from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
@@ -128,7 +128,7 @@ class SpanObjective(Objective):
             scores - level,
             level,
         )
-        residual = self.blocks.evaluate(weights[: self.shape[0]], -self.scale / self.l2)[1]
+        residual = self.blocks.evaluate(weights[: self.shape[0]], self.scale)[1] / -self.l2
         self._expand(residual[: self.count], weights)
         weights[self._own_rows] = coef[self.own] / self.reading.units.scale[self._own_rows, None]
         penalise(weights, weights, None, self.centres, self.n_threads)
@@ -205,7 +205,7 @@ class SpanObjective(Objective):
             gradient,
             weights.shape,
             small_gain,
-            self.usual_iterations,
+            max(self.usual_iterations, FEWEST_ROUGH_ITERATIONS),
             _MOST_ITERATIONS,
             self.n_threads,
         )
