@@ -257,3 +257,6 @@ def test_a_worker_that_stops_in_mid_fit(on_cluster, monkeypatch):
     monkeypatch.setattr(distributed.DaskBlocks, "sample", sample_after_a_loss)
     assert_same_fit(MODEL, (cut(X, 150), cut(y, 150)), (X, y))
     assert len(processes) == 1
+    # Closing the cluster while it still starts the replacement can hang.
+    on_cluster.wait_for_workers(2, timeout=120)
+    on_cluster.run(os.getpid)
