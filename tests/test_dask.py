@@ -231,7 +231,7 @@ def client():
 
 @pytest.fixture
 def on_cluster(client, _local_scheduler):
-    with client.as_current(), dask.config.set(scheduler=client):
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
 
 
@@ -258,5 +258,5 @@ def test_a_worker_that_stops_in_mid_fit(on_cluster, monkeypatch):
     assert_same_fit(MODEL, (cut(X, 150), cut(y, 150)), (X, y))
     assert len(processes) == 1
     # Closing the cluster while it still starts the replacement can hang.
-    on_cluster.wait_for_workers(2, timeout=120)
+    on_cluster.wait_for_workers(2, timeout=60)
     on_cluster.run(os.getpid)
