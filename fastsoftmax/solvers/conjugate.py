@@ -10,8 +10,7 @@ from .._kernels.vectors import blend, dot
 
 Operator = Callable[[Array, Array], None]  # writes its result to the second array
 
-_LOOSE, _STRICT = 0.1, 0.025
-
+_LOOSE, _STRICT = 0.1, 0.025  # shares for has_levelled_off
 # Under a rough preconditioner, fewer iterations than this cannot show that little is left.
 FEWEST_ROUGH_ITERATIONS = 10
 

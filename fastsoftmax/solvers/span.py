@@ -26,8 +26,8 @@ _MOST_ITERATIONS = 2000
 _FEWEST_FEATURES = 600  # below this, Cholesky blocks are cheap
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
 # Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
-# of its own; past the second, these coordinates cannot serve.
-_OWN_WEIGHTS, _CONDITION = 1e4, 1e6
+# of its own. Past the others, Cholesky blocks in the features' coordinates are safer.
+_OWN_WEIGHTS, _TALLEST_DENSE, _TALLEST_SPARSE = 1e4, 1e6, 1e9
 
 
 def _heights(summary: Summary, reading: Reading) -> Array:
@@ -40,11 +40,11 @@ def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
         return False
     heights = _heights(summary, reading)
     if summary.is_sparse:
-        is_tame = heights.max() < _CONDITION * 1e3 * l2
+        is_tame = heights.max() < _TALLEST_SPARSE * l2
         return bool(is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows)
     # Past this many rows, X X' would cost more than the passes that it saves.
     most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
-    return summary.rows <= most_rows and heights.max() < _CONDITION * l2
+    return summary.rows <= most_rows and heights.max() < _TALLEST_DENSE * l2
 
 
 class SpanObjective(Objective):
