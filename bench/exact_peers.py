@@ -96,7 +96,7 @@ def _with_cyanure(kind, problem, iterations):
         lambda_2=strength * (1 - l1) if l1 else 0,
         tol=NO_TOLERANCE,
         max_iter=iterations,
-        duality_gap_interval=10,
+        duality_gap_interval=iterations + 1,  # it would return the weights of its last check
         n_threads=problem.n_threads or fs.runtime_info()["threads"],
         verbose=False,
     )

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import workloads
 from exact_peers import (
-    MOST_ITERATIONS,
     PEER_GAP,
     Problem,
     fastest_peer,
@@ -38,17 +37,17 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "MNIST": Workload(lambda: workloads.mnist(np.float32), 20, 1, 0.2321177, 0, {"intelex": 400}),
-    "covertype": Workload(workloads.covertype, 20, 1, 0.6290763, 0, {"newton-cholesky": 4}),
+    "MNIST": Workload(lambda: workloads.mnist(np.float32), 20, 1, 0.2321177, 0, {"intelex": 280}),
+    "covertype": Workload(workloads.covertype, 20, 1, 0.6290763, 0, {"newton-cholesky": 2}),
     "letter": Workload(workloads.letter, 20, 1, 0.8255035),
     "digits": Workload(workloads.digits, 10, 1, 0.009478214),
     "red wine": Workload(workloads.red_wine, 10),
     "iris": Workload(workloads.iris, 4, 1, 0.1925754),
     "CLINC150": Workload(workloads.clinc150, 6, 100, 0.0478352, 0, {"lbfgs": 110}),
     "20news": Workload(workloads.news20, 6, 10, 0.3551255, 0, {"sag": 20}),
-    "L1, MNIST 10,000": Workload(workloads.first_mnist_rows, 5, 0.1, 0.5559872, 1, {"Cyanure": 22}),
-    "L1, 20news": Workload(workloads.news20, 3, 10, None, 1, {"saga": 20}),
-    "Elastic net, 20news": Workload(workloads.news20, 3, 10, None, 0.5, {"saga": 20}),
+    "L1, MNIST 10,000": Workload(workloads.first_mnist_rows, 5, 0.1, 0.5559872, 1, {"Cyanure": 21}),
+    "L1, 20news": Workload(workloads.news20, 3, 10, None, 1, {"saga": 30}),
+    "Elastic net, 20news": Workload(workloads.news20, 3, 10, None, 0.5, {"saga": 30}),
 }
 
 
@@ -127,11 +126,11 @@ def our_curve(problem):
 
 
 def peer_curve(problem, solver, limit):
-    count, seconds, gap = 1, 0, np.inf
-    while seconds < limit and gap > PEER_GAP / 10 and count < MOST_ITERATIONS:
-        _, seconds, gap = run(problem, solver, count)
+    for count in 2 ** np.arange(12):
+        _, seconds, gap = run(problem, solver, int(count))
         yield seconds, gap
-        count = max(count + 1, int(count * (4 if seconds < limit / 10 and gap > 0.03 else 1.6)))
+        if 2 * seconds > limit or gap < PEER_GAP:
+            return
 
 
 def test_gap_against_time(request):
@@ -141,7 +140,7 @@ def test_gap_against_time(request):
 
     figure, colours = Figure((9, 3.8), layout="constrained"), {}
     panels = figure.subplots(1, 2, sharey=True)
-    for axes, name, limit in zip(panels, ("letter", "digits"), (1, 0.2), strict=True):
+    for axes, name, limit in zip(panels, ("letter", "digits"), (0.7, 0.25), strict=True):
         problem = WORKLOADS[name].problem()
         pause()
         axes.loglog(*zip(*our_curve(problem), strict=True), "ko-", ms=4, label="fastsoftmax")
