@@ -36,6 +36,11 @@ def links(page):
     return re.findall(r"\]\((?!\w+:)([^)\s]+)\)", FENCED.sub("", PAGES[page]))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", PAGES[page]), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def each_page_with(found_in):
     pages = [page for page in MANUAL if found_in(page)]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
@@ -70,6 +75,15 @@ def test_python_examples(page, tmp_path, monkeypatch):
 def test_shell_examples(page, capfd):
     for arguments in commands(page):
         assert main(arguments) == 0, (arguments, capfd.readouterr().err)
+
+
+@each_page_with(links)
+def test_relative_links(page):
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = (page.parent / path).resolve() if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
 
 
 def test_the_readme_lists_every_page():
