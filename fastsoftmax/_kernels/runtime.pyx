@@ -29,7 +29,8 @@ cdef double WAKE_CYCLES = 50_000
 cdef double SHARE_CYCLES = 3_000
 cdef double default_threads = 1, default_expires = 0
 cdef Py_ssize_t LONGEST_GAP = 256 * 1024
-cdef Py_ssize_t FRESH_PAGES = 1024 * 1024
+# Smaller blocks are cleared at once. A lazily zeroed page that is read first faults twice.
+cdef Py_ssize_t FRESH_PAGES = 8 * 1024 * 1024
 
 
 def supported_isas():
