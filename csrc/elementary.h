@@ -30,17 +30,23 @@ static const real EXP_SERIES[] = {
 /* Adding this to a small number rounds it to an integer n and leaves n + bias in the low bits. */
 #define ROUNDER ((real)((word)3 << (MANTISSA_BITS - 1)) + EXPONENT_BIAS)
 
-/* EXP_SERIES at r, without its `skipped` highest powers. */
-INLINE vec exp_series(vec r, size_t skipped) {
-    vec series = splat(EXP_SERIES[skipped]);
+/* Each exponential is one long chain of dependent steps, and a processor looks too few steps ahead
+ * to overlap enough of them. So up to CHAINS of them advance together. */
+#define CHAINS 4
+#define EACH_CHAIN UNROLLED for (int c = 0; c < count; c++)
+
+/* (exp(r) - 1) / r, without the `skipped` highest powers of EXP_SERIES. */
+INLINE void exp_series(const vec *r, vec *series, int count, size_t skipped) {
+    EACH_CHAIN series[c] = splat(EXP_SERIES[skipped]);
     UNROLLED for (size_t i = skipped + 1; i < sizeof EXP_SERIES / sizeof(real); i++)
-        series = series * r + EXP_SERIES[i];
-    return series;
+        EACH_CHAIN series[c] = in_order(series[c] * r[c] + EXP_SERIES[i]);
+    EACH_CHAIN series[c] = series[c] * r[c] + 1;
 }
 
-/* exp(x) for x <= 0, within 2 units in the last place. A result below the smallest normal number
- * may be 0, and exp(-inf) is 0. */
-INLINE vec exp_nonpositive(vec x) {
+/* Replaces each x <= 0 by exp(x), within 2 units in the last place. A result below the smallest
+ * normal number may be 0, and exp(-inf) is 0. */
+INLINE void exp_nonpositive(vec *x, int count) {
+    vec rounded[CHAINS], n[CHAINS], series[CHAINS];
 #if VECTOR_BITS == 512 && FS_BITS == 64
     /* Two registers hold 2^(i / 16), so n moves in sixteenths and half of the series will do. */
     const vec low = {
@@ -49,19 +55,25 @@ INLINE vec exp_nonpositive(vec x) {
     const vec high = {
         1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
         1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
-    x = larger(splat(-750), x);
-    const vec rounded = x * 1.4426950408889634 + 0x1.8p48, n = rounded - 0x1.8p48;
-    const vec r = x - n * LN2_HIGH - n * LN2_LOW;
-    const vec power = _mm512_permutex2var_pd(low, (__m512i)rounded, high);
-    return _mm512_scalef_pd((exp_series(r, 4) * r + 1) * (r * power) + power, n);
+    const real floor = -750, rounder = 0x1.8p48;
 #else
     /* The floor has n = -bias, whose power of two has all bits clear. */
-    x = larger(splat((real)(-EXPONENT_BIAS * 0.6931471805599453)), x);
+    const real floor = (real)(-EXPONENT_BIAS * 0.6931471805599453), rounder = ROUNDER;
+#endif
     /* x = n ln 2 + r, so exp(x) = 2^n exp(r). */
-    vec rounded = x * (real)1.4426950408889634 + ROUNDER;
-    vec n = rounded - ROUNDER;
-    vec r = x - n * LN2_HIGH - n * LN2_LOW;
-    return ((exp_series(r, 0) * r + 1) * r + 1) * (vec)((bits)rounded << MANTISSA_BITS);
+    EACH_CHAIN x[c] = larger(splat(floor), x[c]);
+    EACH_CHAIN rounded[c] = x[c] * (real)1.4426950408889634 + rounder;
+    EACH_CHAIN n[c] = rounded[c] - rounder;
+    EACH_CHAIN x[c] = x[c] - n[c] * LN2_HIGH - n[c] * LN2_LOW;
+#if VECTOR_BITS == 512 && FS_BITS == 64
+    exp_series(x, series, count, 4);
+    EACH_CHAIN {
+        const vec power = _mm512_permutex2var_pd(low, (__m512i)rounded[c], high);
+        x[c] = _mm512_scalef_pd(series[c] * (x[c] * power) + power, n[c]);
+    }
+#else
+    exp_series(x, series, count, 0);
+    EACH_CHAIN x[c] = (series[c] * x[c] + 1) * (vec)((bits)rounded[c] << MANTISSA_BITS);
 #endif
 }
 
@@ -82,8 +94,11 @@ INLINE vec log1p_nonnegative(vec x) {
 }
 
 static void exp_array(const void *x, void *out, ptrdiff_t count) {
-    EACH_VECTOR(at, n, count,
-        store_part((real *)out + at, exp_nonpositive(load_part((const real *)x + at, n)), n));
+    EACH_VECTOR(at, n, count, {
+        vec v = load_part((const real *)x + at, n);
+        exp_nonpositive(&v, 1);
+        store_part((real *)out + at, v, n);
+    });
 }
 
 static void log1p_array(const void *x, void *out, ptrdiff_t count) {

@@ -26,12 +26,38 @@ typedef struct {
 /* score - top, but 0 where they are equal, so that several infinities share the mass. */
 INLINE vec below_top(vec score, vec top) { return if_equal(score, top, splat(0), score - top); }
 
-/* Returns exp(score - top). The terms of top scores are counted in `ties`, the others in `rest`. */
-INLINE vec add_term(vec score, vec top, vec *rest, vec *ties) {
-    const vec term = exp_nonpositive(score - top);
-    *rest = if_equal(score, top, *rest, *rest + term);
-    *ties = if_equal(score, top, *ties + 1, *ties);
-    return if_equal(score, top, splat(1), term);
+INLINE vec load_scores(const real *from, ptrdiff_t count) {
+    vec v = load_part(from, count);
+    return count == LANES ? v : choose(first_lanes(count), v, splat(-INFINITY));
+}
+
+/* Sums exp(score - top) over `count` vectors of `n` scores, and writes those terms to `to`, if
+ * given. The terms of top scores are counted in `ties`, the others in `rest`. */
+INLINE void add_terms(int count, ptrdiff_t n, const real *from, ptrdiff_t from_step, vec top,
+                      vec *rest, vec *ties, real *to, ptrdiff_t to_step, ptrdiff_t to_lanes) {
+    vec terms[CHAINS];
+    EACH_CHAIN terms[c] = load_scores(from + c * from_step, n) - top;
+    exp_nonpositive(terms, count);
+    EACH_CHAIN {
+        const vec score = load_scores(from + c * from_step, n);
+        const vec other = if_equal(score, top, splat(0), terms[c]);
+        const vec tie = if_equal(score, top, splat(1), splat(0));
+        *rest += other, *ties += tie;
+        if (to) store_part(to + c * to_step, (vec)((bits)other | (bits)tie), to_lanes);
+    }
+}
+
+/* The same for any number of vectors. */
+INLINE void add_run(ptrdiff_t vectors, ptrdiff_t n, const real *from, ptrdiff_t from_step, vec top,
+                    vec *rest, vec *ties, real *to, ptrdiff_t to_step, const real *later) {
+    ptrdiff_t v = 0;
+    UNROLLED for (int count = CHAINS; count > 0; count /= 2)
+        for (; v + count <= vectors; v += count) {
+            EACH_CHAIN if (later && c * LANES * REAL_BYTES % 64 == 0)
+                __builtin_prefetch(later + (v + c) * from_step, 0, 2);
+            add_terms(count, n, from + v * from_step, from_step, top, rest, ties,
+                      to ? to + v * to_step : NULL, to_step, n);
+        }
 }
 
 /* Replaces each `rest` by what the last sweep applies: a factor, or the log of the total. */
@@ -89,10 +115,8 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
         const ptrdiff_t stop = smaller(start + group, classes);
         EACH_VECTOR(at, n, count, {
             vec top = load(tops + at), run = {0}, tied = load(ties + at);
-            for (ptrdiff_t k = start; k < stop; k++) {
-                vec term = add_term(load_part(in + k * in_step + at, n), top, &run, &tied);
-                if (output == FS_SOFTMAX) store_part(out + k * out_step + at, term, n);
-            }
+            add_run(stop - start, n, in + start * in_step + at, in_step, top, &run, &tied,
+                    output == FS_SOFTMAX ? out + start * out_step + at : NULL, out_step, NULL);
             run += load(runs + at);
             if (stop == classes || stop % RUN == 0) {
                 /* Ties are counted only within a run, and what the total rounds off is kept. */
@@ -124,11 +148,6 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
     }
 }
 
-INLINE vec load_scores(const real *from, ptrdiff_t count) {
-    vec v = load_part(from, count);
-    return count == LANES ? v : choose(first_lanes(count), v, splat(-INFINITY));
-}
-
 INLINE real top_of_row(const real *row, ptrdiff_t classes) {
     vec even = splat(-INFINITY), odd = even;
     ptrdiff_t done = 0;
@@ -147,12 +166,13 @@ INLINE real rest_of_row(const real *row, ptrdiff_t classes, real top, real *term
     double rest = 0, ties = -1;
     for (ptrdiff_t start = 0; start < classes; start += RUN) {
         vec run = {0}, tied = {0};
-        EACH_VECTOR(at, n, smaller(RUN, classes - start), {
-            __builtin_prefetch(next + start + at, 0, 2);
-            vec term = add_term(load_scores(row + start + at, n), splat(top), &run, &tied);
-            if (is_padded) store(terms + start + at, term);
-            else if (terms) store_part(terms + start + at, term, n);
-        });
+        const ptrdiff_t length = smaller(RUN, classes - start), left = length % LANES;
+        const ptrdiff_t tail = start + length - left;
+        add_run(length / LANES, LANES, row + start, LANES, splat(top), &run, &tied,
+                terms ? terms + start : NULL, LANES, next + start);
+        if (left)
+            add_terms(1, left, row + tail, 0, splat(top), &run, &tied, terms ? terms + tail : NULL,
+                      0, is_padded ? LANES : left);
         vec both[2] = {run, tied};
         const vec sums = sum_each(both, 2);
         rest += sums[0];
@@ -226,14 +246,19 @@ static void interleaved_rows(const request *job, ptrdiff_t classes, const real *
     for (ptrdiff_t first = 0; first < size; first += run) {
         for (ptrdiff_t at = 0; at < line; at += LANES)
             store(rests + at, splat(0)), store(ties + at, splat(0));
-        EACH_SCORE(first, smaller(first + run, size), {
-            vec rest = load(rests + at), tied = load(ties + at), top = load(tops + at);
-            /* Lanes past the end must not tie with a top of -inf. */
-            if (n < LANES) top = choose(first_lanes(n), top, splat(0));
-            const vec term = add_term(score, top, &rest, &tied);
-            store(rests + at, rest), store(ties + at, tied);
-            if (output == FS_SOFTMAX) store_part(out + start + at, term, n);
-        });
+        for (ptrdiff_t start = first; start < smaller(first + run, size);) {
+            const ptrdiff_t width = smaller(line, size - start);
+            const ptrdiff_t lines = smaller(2 * CHAINS, (size - start) / width);
+            EACH_VECTOR(at, n, width, {
+                vec rest = load(rests + at), tied = load(ties + at), top = load(tops + at);
+                /* Lanes past the end must not tie with a top of -inf. */
+                if (n < LANES) top = choose(first_lanes(n), top, splat(0));
+                add_run(lines, n, in + start + at, line, top, &rest, &tied,
+                        output == FS_SOFTMAX ? out + start + at : NULL, line, NULL);
+                store(rests + at, rest), store(ties + at, tied);
+            });
+            start += lines * width;
+        }
         for (ptrdiff_t at = 0; at < line; at += rows)
             for (ptrdiff_t i = 0; i < rows; i++)
                 rest_sums[i] += rests[at + i], tie_sums[i] += ties[at + i];

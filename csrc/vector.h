@@ -154,7 +154,13 @@ INLINE void store_part(real *to, vec v, ptrdiff_t count) {
         return;
     }
 #if VECTOR_BITS == 256
-    _mm256_maskstore_ps((float *)to, MASK_256(count), (__m256)v);
+    /* AMD's masked store is microcoded, and takes far longer than these three. */
+    const int words = WORDS_32(count);
+    float *at = (float *)to;
+    __m128 left = _mm256_castps256_ps128((__m256)v);
+    if (words & 4) _mm_storeu_ps(at, left), at += 4, left = _mm256_extractf128_ps((__m256)v, 1);
+    if (words & 2) memcpy(at, &left, 8), at += 2, left = _mm_movehl_ps(left, left);
+    if (words & 1) memcpy(at, &left, 4);
 #else
     UNROLLED for (int lane = 0; lane < LANES - 1; lane++) if (lane < count) to[lane] = v[lane];
 #endif
@@ -190,6 +196,14 @@ INLINE void store_part(real *to, vec v, ptrdiff_t count) {
 INLINE vec in_register(vec v) {
 #ifdef X86
     __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+/* Keeps the compiler from moving this step next to the one that uses it. */
+INLINE vec in_order(vec v) {
+#ifdef X86
+    __asm__ volatile("" : "+v"(v));
 #endif
     return v;
 }
