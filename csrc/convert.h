@@ -4,7 +4,16 @@
 
 #include "vector.h"
 
+#define COLUMNS_AHEAD 16
+
 INLINE float half_to_float(uint16_t half) {
+#ifdef __F16C__
+    return _cvtsh_ss(half);
+#elif defined(__aarch64__)
+    __fp16 value;
+    memcpy(&value, &half, sizeof value);
+    return value;
+#else
     uint32_t magnitude = half & 0x7fffu, pattern;
     /* Rebias the exponent, twice for infinity and NaN, whose exponent stays all ones. */
     pattern = (magnitude << 13) + (magnitude >= 0x7c00 ? 224u << 23 : 112u << 23);
@@ -12,6 +21,7 @@ INLINE float half_to_float(uint16_t half) {
     memcpy(&value, &pattern, sizeof value);
     if (magnitude < 0x400) value = (float)(int32_t)magnitude * 0x1p-24f;
     return half & 0x8000 ? -value : value;
+#endif
 }
 
 INLINE ptrdiff_t size_of(fs_type type) {
@@ -60,7 +70,29 @@ INLINE vec read_part(const char *from, ptrdiff_t count, fs_type type) {
     if (type == FS_UINT8)
         return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)));
     if (type == FS_FLOAT16) return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+    if (type == FS_FLOAT64)
+        return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const double *)from + 4)),
+                               _mm256_cvtpd_ps(_mm256_loadu_pd((const double *)from)));
+#elif VECTOR_BITS == 256
+    if (type == FS_UINT8) return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(from)));
+    if (type == FS_FLOAT16)
+        return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const void *)from)));
+    if (type == FS_FLOAT32) return _mm256_cvtps_pd(_mm_loadu_ps((const float *)from));
 #endif
+#define CONVERT(given_type)                                                        \
+    {                                                                              \
+        given_type given __attribute__((vector_size(LANES * sizeof(given_type)))); \
+        memcpy(&given, from, sizeof given);                                        \
+        return __builtin_convertvector(given, vec);                                \
+    }
+    switch (type) {
+    case FS_FLOAT32: CONVERT(float)
+    case FS_FLOAT64: CONVERT(double)
+    case FS_INT32: CONVERT(int32_t)
+    case FS_INT64: CONVERT(int64_t)
+    default: break;
+    }
+#undef CONVERT
     real values[LANES];
     /* Left as a loop, which compilers turn into one vector conversion. */
     _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)
@@ -81,9 +113,9 @@ INLINE void load_by_rows(fs_matrix source, fs_selection rows, const real *shift,
     for (ptrdiff_t i = 0; i < rows.count; i++) {
         const char *from = source.data + fs_selected(&rows, i) * source.row_step;
         real *to = row_of(&out, i);
-        if (source.col_step != size || (type != REAL_TYPE && cols < LANES)) {
+        if (type != REAL_TYPE && cols < LANES) {
             for (ptrdiff_t j = 0; j < cols; j++)
-                to[j] = (read_one(from + j * source.col_step, type) - (shift ? shift[j] : 0)) *
+                to[j] = (read_one(from + j * size, type) - (shift ? shift[j] : 0)) *
                         (scale ? scale[j] : 1);
             continue;
         }
@@ -96,32 +128,65 @@ INLINE void load_by_rows(fs_matrix source, fs_selection rows, const real *shift,
     }
 }
 
+INLINE void load_strided(fs_matrix source, fs_selection rows, const real *shift, const real *scale,
+                         fs_matrix out, fs_type type) {
+    for (ptrdiff_t i = 0; i < rows.count; i++) {
+        const char *from = source.data + fs_selected(&rows, i) * source.row_step;
+        real *to = row_of(&out, i);
+        _Pragma("GCC unroll 4") for (ptrdiff_t j = 0; j < source.cols; j++)
+            to[j] = read_one(from + j * source.col_step, type);
+    }
+    for (ptrdiff_t i = 0; i < rows.count && (shift || scale); i++)
+        EACH_VECTOR(at, n, source.cols, store_standardised(
+            row_of(&out, i), at, n, load_part(row_of(&out, i) + at, n), shift, scale));
+}
+
+/* Up to LANES columns of up to LANES rows. */
+INLINE void load_square(const char *from, ptrdiff_t step, ptrdiff_t height, ptrdiff_t width,
+                        const real *shift, const real *scale, real *to, ptrdiff_t to_step,
+                        fs_type type) {
+    vec square[LANES];
+    UNROLLED for (int c = 0; c < LANES; c++)
+        square[c] = c < width ? read_part(from + c * step, height, type) : splat(0);
+    transpose(square);
+    UNROLLED for (int r = 0; r < LANES; r++)
+        if (r < height) store_standardised(to + r * to_step, 0, width, square[r], shift, scale);
+}
+
+/* Other types than `real` need LANES rows or more. */
 INLINE void load_by_columns(fs_matrix source, fs_selection rows, const real *shift,
                             const real *scale, fs_matrix out, fs_type type) {
-    for (ptrdiff_t j = 0; j < source.cols; j += LANES) {
-        const ptrdiff_t width = smaller(LANES, source.cols - j);
-        for (ptrdiff_t i = 0; i < rows.count; i += LANES) {
-            const ptrdiff_t height = smaller(LANES, rows.count - i);
-            const char *from = source.data + (rows.first + i) * size_of(type) + j * source.col_step;
-            vec square[LANES];
-            UNROLLED for (int c = 0; c < LANES; c++)
-                square[c] = c < width ? read_part(from + c * source.col_step, height, type)
-                                      : splat(0);
-            transpose(square);
-            UNROLLED for (int r = 0; r < LANES; r++)
-                if (r < height)
-                    store_standardised(row_of(&out, i + r), j, width, square[r], shift, scale);
+    const ptrdiff_t size = size_of(type), step = source.col_step, to_step = out.row_step / REAL_BYTES;
+    /* A last square overlaps the one before where it can, so that all squares are whole. */
+    const ptrdiff_t width = smaller(LANES, source.cols);
+    const ptrdiff_t height = type == REAL_TYPE ? smaller(LANES, rows.count) : LANES;
+    for (ptrdiff_t col = 0; col < source.cols; col += LANES) {
+        const ptrdiff_t j = smaller(col, source.cols - width);
+        const char *first = source.data + rows.first * size + j * step;
+        /* Far-apart columns are short streams, which hardware does not follow. */
+        for (int c = 0; c < LANES && step > 4096 && j + COLUMNS_AHEAD + c < source.cols; c++)
+            for (ptrdiff_t at = 0; at < smaller(rows.count * size, 512) + 63; at += 64)
+                __builtin_prefetch(first + (COLUMNS_AHEAD + c) * step + at, 0, 2);
+        for (ptrdiff_t row = 0; row < rows.count; row += LANES) {
+            const ptrdiff_t i = smaller(row, rows.count - height);
+#define SQUARE(rows, cols)                                                                   \
+    load_square(first + i * size, step, rows, cols, shift ? shift + j : NULL,                \
+                scale ? scale + j : NULL, row_of(&out, i) + j, to_step, type)
+            if (height == LANES && width == LANES) SQUARE(LANES, LANES);
+            else SQUARE(height, width);
+#undef SQUARE
         }
     }
 }
 
 INLINE void load_as(const fs_matrix *source, const fs_selection *rows, const real *shift,
                     const real *scale, const fs_matrix *out, fs_type type) {
-    const int by_columns = !rows->index && source->row_step == size_of(type) &&
-                           source->col_step != size_of(type);
-    /* Only the types that tables come in are worth a transposing build. */
-    if (by_columns && (type == FS_FLOAT32 || type == FS_FLOAT64 || type == FS_INT64))
+    const int has_columns = !rows->index && source->row_step == size_of(type) &&
+                            (type == REAL_TYPE || rows->count >= LANES);
+    if (source->col_step != size_of(type) && has_columns)
         load_by_columns(*source, *rows, shift, scale, *out, type);
+    else if (source->col_step != size_of(type))
+        load_strided(*source, *rows, shift, scale, *out, type);
     else if (!shift && !scale)
         load_by_rows(*source, *rows, NULL, NULL, *out, type);
     else
