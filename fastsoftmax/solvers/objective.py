@@ -86,8 +86,12 @@ class Objective:
         penalise(weights, weights, None, self.centres, self.n_threads)
         return weights
 
+    @property
+    def result_dtype(self) -> np.dtype:
+        return np.promote_types(self.reading.dtype, self.summary.dtype)
+
     def coefficients_of(self, weights: Array) -> tuple[Array, Array]:
-        return self.reading.units.coefficients_of(weights, self.reading.dtype)
+        return self.reading.units.coefficients_of(weights, self.result_dtype)
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         self.passes += 1

@@ -16,6 +16,8 @@ from .span import SpanObjective, suits_span
 
 # How far below the others the intercept of a class without rows lies.
 _ABSENT = 40.0
+_FLOAT32_ROUNDING, _HARMLESS_GAP = 2.0**-24, 1e-6
+_WORTH_NARROWING = 200_000  # products in a pass
 
 
 @dataclass
@@ -27,9 +29,25 @@ class Fit:
     history: dict[str, list[float]]
 
 
+def _can_narrow(summary: Summary, l2: float) -> bool:
+    """Whether X can be read in float32 though it needs more digits.
+
+    Errors e in a row move its gradient by at most |e| sqrt(2 loss). Under an L2 penalty, that can
+    hide a relative gap of at most the mean |e|^2 / l2.
+    """
+    columns = summary.columns
+    return bool(
+        summary.stored * len(summary.class_totals) > _WORTH_NARROWING
+        and _FLOAT32_ROUNDING**2 * columns.squares(False).sum() < _HARMLESS_GAP * l2
+        and -1e30 < columns.low.min() <= columns.high.max() < 1e30
+    )
+
+
 def _units(summary: Summary, intercept: bool, l2: float, has_l1: bool) -> tuple[Units, np.dtype]:
     """Units in which every column is of about unit size, and the float type that they allow."""
     columns, dtype = summary.columns, summary.dtype
+    if dtype == FLOAT64 and not has_l1 and _can_narrow(summary, l2):
+        dtype = FLOAT32
     # A column that the penalty holds down must not be blown up into an outlier.
     squares = columns.squares(intercept) + 10 * l2
     squares[squares == 0] = 1

@@ -64,7 +64,7 @@ class SpanObjective(Objective):
         is_tall = heights > _OWN_WEIGHTS * l2
         self.own = np.flatnonzero(is_tall & summary.is_sparse)
         self.spread = (squares.sum() - squares[self.own].sum()) / self.count
-        self.given_dtype = dtype = reading.dtype
+        self.given_dtype = dtype = np.promote_types(reading.dtype, summary.dtype)
         if is_tall.any() or not 1e-20 < heights.max() < 1e20:
             dtype = FLOAT64
         elif summary.is_sparse:
