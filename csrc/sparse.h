@@ -5,48 +5,87 @@
 #include "vector.h"
 
 #define SPARSE_VECTORS 4
+#define FEW_COLUMNS 6
+#define CACHED_BYTES (2 << 20)
 #define LOOK_AHEAD 12 /* entries; dense rows are met in an order that hardware cannot foresee */
 
-/* `vectors` vectors of columns from `offset` on, between `dense` and `thin`, which has one row for
- * each selected row. Gathers into `thin`, or scatters alpha times it. */
-INLINE void sparse_panel(int scatter, int vectors, ptrdiff_t last, ptrdiff_t offset, fs_sparse x,
+/* Columns past the last whole vector go in pieces of 8, 4, 2 and 1. A masked vector would reach
+ * into the next row's cache line, and stall on the last store to it. */
+typedef real piece_8 __attribute__((vector_size(8 * sizeof(real))));
+typedef real piece_4 __attribute__((vector_size(4 * sizeof(real))));
+typedef real piece_2 __attribute__((vector_size(2 * sizeof(real))));
+typedef real piece_1;
+#define IF_PIECE(n, step) \
+    if (n < LANES && rest & n) step(piece_##n, held_##n, vectors * LANES + (rest & -2 * n))
+#define EACH_PIECE(step)                                                       \
+    do {                                                                       \
+        UNROLLED for (int v = 0; v < vectors; v++) step(vec, held[v], v * LANES); \
+        IF_PIECE(8, step);                                                     \
+        IF_PIECE(4, step);                                                     \
+        IF_PIECE(2, step);                                                     \
+        IF_PIECE(1, step);                                                     \
+    } while (0)
+#define TAKE(type, kept, at) { type got; memcpy(&got, own + (at), sizeof got); kept = alpha * got; }
+#define GIVE(type, kept, at) { const type sum = kept; memcpy(own + (at), &sum, sizeof sum); }
+#define MEET(type, kept, at)                                \
+    {                                                       \
+        type stored;                                        \
+        memcpy(&stored, feature + (at), sizeof stored);     \
+        if (scatter) {                                      \
+            stored += value * kept;                         \
+            memcpy(feature + (at), &stored, sizeof stored); \
+        } else {                                            \
+            kept += value * stored;                         \
+        }                                                   \
+    }
+
+/* `vectors` vectors and `rest` more columns from `offset` on, between `dense` and `thin`, which
+ * has one row for each selected row. Gathers into `thin`, or scatters alpha times it. */
+INLINE void sparse_panel(int scatter, int vectors, int rest, ptrdiff_t offset, fs_sparse x,
                          fs_selection rows, fs_matrix dense, fs_matrix thin, real alpha) {
     const real *values = x.values;
+    const int is_far = dense.rows * dense.row_step > CACHED_BYTES;
+    dense.data += offset * REAL_BYTES;
     for (ptrdiff_t i = 0; i < rows.count; i++) {
         const ptrdiff_t row = fs_selected(&rows, i), stop = x.starts[row + 1];
         const ptrdiff_t horizon = (rows.index ? stop : x.starts[rows.first + rows.count]) - 1;
         real *own = row_of(&thin, i) + offset;
-        vec held[SPARSE_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++)
-            held[v] = scatter ? alpha * load_part(own + v * LANES, v == vectors - 1 ? last : LANES)
-                              : splat(0);
+        vec held[SPARSE_VECTORS] = {{0}};
+        piece_8 held_8 = {0};
+        piece_4 held_4 = {0};
+        piece_2 held_2 = {0};
+        piece_1 held_1 = 0;
+        if (scatter) EACH_PIECE(TAKE);
         for (ptrdiff_t entry = x.starts[row]; entry < stop; entry++) {
-            const real *soon = row_of(&dense, x.columns[smaller(entry + LOOK_AHEAD, horizon)]);
-            __builtin_prefetch(soon + offset);
-            __builtin_prefetch(soon + offset + (vectors - 1) * LANES + last - 1);
-            real *feature = row_of(&dense, x.columns[entry]) + offset;
-            const real value = values[entry];
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                const ptrdiff_t n = v == vectors - 1 ? last : LANES;
-                vec stored = load_part(feature + v * LANES, n);
-                if (scatter)
-                    store_part(feature + v * LANES, stored + value * held[v], n);
-                else
-                    held[v] += value * stored;
+            if (is_far) {
+                const real *soon = row_of(&dense, x.columns[smaller(entry + LOOK_AHEAD, horizon)]);
+                __builtin_prefetch(soon);
+                __builtin_prefetch(soon + vectors * LANES + rest - 1);
             }
+            real *feature = row_of(&dense, x.columns[entry]);
+            const real value = values[entry];
+            EACH_PIECE(MEET);
         }
-        UNROLLED for (int v = 0; v < vectors; v++)
-            if (!scatter) store_part(own + v * LANES, held[v], v == vectors - 1 ? last : LANES);
+        if (!scatter) EACH_PIECE(GIVE);
     }
 }
 
 INLINE void sparse_product(int scatter, const fs_sparse *x, const fs_selection *rows,
                            const fs_matrix *dense, const fs_matrix *thin, real alpha) {
-    for (ptrdiff_t offset = 0; offset < dense->cols; offset += SPARSE_VECTORS * LANES) {
-        const ptrdiff_t width = smaller(SPARSE_VECTORS * LANES, dense->cols - offset);
-        WITH_CONSTANT(vectors, (width + LANES - 1) / LANES, SPARSE_VECTORS,
-                      sparse_panel(scatter, vectors, width - (vectors - 1) * LANES, offset, *x,
-                                   *rows, *dense, *thin, alpha));
+    if (dense->cols <= FEW_COLUMNS) {
+        WITH_CONSTANT(cols, dense->cols, FEW_COLUMNS,
+                      sparse_panel(scatter, cols / LANES, cols % LANES, 0, *x, *rows, *dense, *thin,
+                                   alpha));
+        return;
+    }
+    for (ptrdiff_t offset = 0, whole; offset < dense->cols; offset += whole * LANES) {
+        const ptrdiff_t left = dense->cols - offset;
+        whole = smaller(left / LANES, SPARSE_VECTORS);
+        const int rest = left - whole * LANES < LANES ? (int)(left % LANES) : 0;
+        WITH_CONSTANT(one_more, whole + 1, SPARSE_VECTORS + 1,
+                      sparse_panel(scatter, one_more - 1, rest, offset, *x, *rows, *dense, *thin,
+                                   alpha));
+        offset += rest;
     }
 }
 
