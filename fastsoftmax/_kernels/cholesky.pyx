@@ -1,19 +1,15 @@
 """Cholesky factors of the Hessian's diagonal blocks: one for each class, or one for their mean."""
 
 from libc.math cimport fabs, sqrt
-from libc.stdint cimport int64_t
-from scipy.linalg.cython_blas cimport dtrsm, dtrsv, strsm, strsv
-from scipy.linalg.cython_lapack cimport dpotrf, spotrf
 
 from .alarm cimport is_interrupted, raise_if_interrupted
 from .csrc cimport FS_FLOAT32, fs_matrix, fs_selected, fs_selection, fs_type
 from .hessian cimport Hessian, Sketch, own_curvature
-from .matrix cimport (
-    address, get, put, real_size, row_range, share_of, some_cols, some_rows, transposed,
-)
+from .lapack cimport factorise, solve_rows
+from .matrix cimport address, get, put, row_range, share_of, some_cols, some_rows, transposed
 from .products cimport multiply, product_cycles, scaled
 from .rows cimport Source, read_dense
-from .runtime cimport Arena, copy, kernels, parts_for, run, vector, view
+from .runtime cimport Arena, copy, float64_like, kernels, parts_for, run, vector
 
 import numpy as np
 
@@ -21,13 +17,6 @@ cdef enum:
     CHUNK = 128  # rows that join a Gram matrix at once
     LONG = 30    # a row with more leverage is always taken
     PANEL = 48   # of its rows, in one product
-
-# As in products.pyx, 64-bit integers serve either build of SciPy.
-ctypedef void (*Potrf)(char *, int64_t *, void *, int64_t *, int64_t *) noexcept nogil
-ctypedef void (*Trsv)(char *, char *, char *, int64_t *, void *, int64_t *, void *,
-                      int64_t *) noexcept nogil
-ctypedef void (*Trsm)(char *, char *, char *, char *, int64_t *, int64_t *, void *, void *,
-                      int64_t *, void *, int64_t *) noexcept nogil
 
 
 cdef struct Part:
@@ -105,10 +94,8 @@ cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
 cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nogil:
     cdef fs_matrix block = some_rows(job.blocks, group * job.inputs, job.inputs)
     cdef bint single = block.type == FS_FLOAT32
-    cdef int64_t size = job.inputs, step = block.row_step // real_size(block.type), failed = 0
     cdef double largest = 1e-25, pivot
-    cdef Py_ssize_t j
-    cdef Potrf potrf = <Potrf>spotrf if single else <Potrf>dpotrf
+    cdef Py_ssize_t size = job.inputs, j
     for j in range(size):
         largest = max(largest, get(block, j, j))
     for j in range(size):
@@ -117,7 +104,7 @@ cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nog
         if own.diagonal[j] < 1e-30 * largest:
             own.diagonal[j] = largest
         put(block, j, j, own.diagonal[j])
-    potrf("U", &size, block.data, &step, &failed)
+    cdef bint failed = not factorise(block)
     for j in range(size):
         pivot = get(block, j, j) * get(block, j, j) / own.diagonal[j]
         own.weakest_pivot = min(own.weakest_pivot, pivot if pivot > 0 and not failed else 0)
@@ -143,26 +130,12 @@ cdef void build_part(void *context, int part, int parts) noexcept nogil:
 cdef void solve_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef fs_selection own = share_of(row_range(0, job.sides.rows), part, parts)
-    cdef bint single = job.blocks.type == FS_FLOAT32
-    cdef int64_t size = job.inputs, count = own.count, one = 1
-    cdef int64_t step = job.blocks.row_step // real_size(job.blocks.type)
-    cdef int64_t side_step = job.sides.row_step // real_size(job.blocks.type)
-    cdef Trsv trsv = <Trsv>strsv if single else <Trsv>dtrsv
-    cdef Trsm trsm = <Trsm>strsm if single else <Trsm>dtrsm
-    cdef float single_one = 1
-    cdef double double_one = 1
-    cdef void *alpha = <void *>&single_one if single else <void *>&double_one
-    cdef char *block = job.blocks.data
-    cdef char *side = address(job.sides, own.first, 0)
     cdef Py_ssize_t k
-    if job.groups == 1 and count > 2:
-        trsm("L", "U", "T", "N", &size, &count, alpha, block, &step, side, &side_step)
-        trsm("L", "U", "N", "N", &size, &count, alpha, block, &step, side, &side_step)
+    if job.groups == 1:
+        solve_rows(job.blocks, some_rows(job.sides, own.first, own.count))
         return
-    for k in range(own.first, own.first + count):
-        block, side = address(job.blocks, k % job.groups * size, 0), address(job.sides, k, 0)
-        trsv("U", "T", "N", &size, block, &step, side, &one)
-        trsv("U", "N", "N", &size, block, &step, side, &one)
+    for k in range(own.first, own.first + own.count):
+        solve_rows(some_rows(job.blocks, k * job.inputs, job.inputs), some_rows(job.sides, k, 1))
 
 
 cdef class BlockFactors:
@@ -215,11 +188,8 @@ cdef class BlockFactors:
 
     def solve(self, residual, out):
         """out = the blocks' inverse times `residual`, both float64 and shaped like the weights."""
-        cdef fs_matrix sides = transposed(self.job.sides), given = view(residual), result
-        vector(out, np.float64, sides.rows * sides.cols)
-        result = view(out)
-        if not given.rows == result.rows == sides.rows or given.cols != sides.cols:
-            raise ValueError("The arrays do not fit the blocks.")
+        cdef fs_matrix sides = transposed(self.job.sides)
+        cdef fs_matrix given = float64_like(residual, sides), result = float64_like(out, sides)
         with nogil:
             copy(given, sides)
             run(solve_part, &self.job, self.parts)

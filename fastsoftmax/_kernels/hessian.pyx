@@ -254,6 +254,20 @@ cdef class Hessian(LinearPass):
         copy(transposed(self.job.a), view(terms[1]))
         return terms
 
+    def own_curvatures(self):
+        """Each row's curvature in each output's own score, with a row for each output."""
+        cdef Job *job = &self.job
+        cdef Py_ssize_t first = job.p.cols - job.weights.cols, position, k
+        curvatures = np.empty((job.weights.cols, job.p.rows))
+        cdef fs_matrix out = view(curvatures)
+        with nogil:
+            for position in range(out.cols):
+                for k in range(out.rows):
+                    put(out, k, position, own_curvature(get(job.p, position, first + k),
+                                                        fabs(get(job.a, position, first + k)),
+                                                        self.sketch.row_totals[position]))
+        return curvatures
+
     def product(self, direction, out):
         """out = the Hessian times `direction`."""
         cdef Job *job = &self.job

@@ -146,6 +146,15 @@ cdef void *vector(object array, object dtype, Py_ssize_t length) except? NULL:
     return checked.data
 
 
+cdef fs_matrix float64_like(object array, fs_matrix model) except *:
+    """A contiguous float64 matrix, which must have the model's shape."""
+    cdef fs_matrix given = view(array)
+    if given.rows != model.rows or given.cols != model.cols:
+        raise ValueError(f"Expected a matrix of shape {(model.rows, model.cols)}.")
+    vector(array, cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64), model.rows * model.cols)
+    return given
+
+
 cdef void copy(fs_matrix source, fs_matrix out) noexcept nogil:
     """Converts from any type and strides. `out` is contiguous along one axis."""
     if not has_contiguous_rows(out):

@@ -3,7 +3,7 @@
 from .csrc cimport fs_matrix, fs_selection
 from .matrix cimport row_range, within
 from .rows cimport Rows, Source
-from .runtime cimport Arena, clear, copy, kernels, parts_for, run, vector, view
+from .runtime cimport Arena, clear, copy, float64_like, kernels, parts_for, run
 
 import numpy as np
 
@@ -65,12 +65,9 @@ cdef class SparseKernel:
 
     def product(self, factors, out):
         """out = X X' factors, where both are contiguous float64."""
-        cdef fs_matrix total = self.job.parts[0].total, given = view(factors), result = view(out)
+        cdef fs_matrix total = self.job.parts[0].total
+        cdef fs_matrix given = float64_like(factors, total), result = float64_like(out, total)
         cdef int part
-        vector(factors, np.float64, total.rows * total.cols)
-        vector(out, np.float64, total.rows * total.cols)
-        if given.rows != total.rows or result.rows != total.rows:
-            raise ValueError("The arrays do not fit the rows.")
         with nogil:
             copy(given, self.job.given)
             run(product_part, &self.job, self.parts)

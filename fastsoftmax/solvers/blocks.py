@@ -16,6 +16,7 @@ from .columns import ColumnStatistics, Units, column_statistics
 
 ALWAYS_WHOLE = 256  # rows; so few are not worth sampling
 _SMALLEST_BUDGET = 48 << 20  # bytes
+_SMALLEST_ALLOWANCE, _LARGEST_ALLOWANCE = 64 << 20, 1 << 30
 _MAPPED_BUDGET = 1 / 20  # of a file, which may be several times as large as memory
 
 
@@ -30,6 +31,11 @@ class Summary:
     # Where X is not in memory: the bytes that the sample, and the preconditioner, may each take.
     budget: float = np.inf
     sample_row_bytes: float = 0  # of X, where a sample is a copy
+
+    def allowance(self, size: int) -> float:
+        """The bytes that a preconditioner may take, with values of this size."""
+        wanted = max(_SMALLEST_ALLOWANCE, self.stored * size / 2)
+        return min(wanted, _LARGEST_ALLOWANCE, self.budget)
 
 
 @dataclass

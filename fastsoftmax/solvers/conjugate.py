@@ -37,6 +37,7 @@ def conjugate_gradients(
     usual_iterations: int,
     most_iterations: int,
     n_threads: int,
+    fewest_iterations: int = 0,
 ) -> Direction:
     """Minimise gradient.step + step.product(step) / 2 over steps of this `shape`.
 
@@ -60,7 +61,7 @@ def conjugate_gradients(
         blend(step, 1, direction, length, n_threads)
         gain = gains[-1] + length * energy / 2
         gains.append(gain)
-        if gain > small_gain and has_levelled_off(gains):
+        if gain > small_gain and count >= fewest_iterations and has_levelled_off(gains):
             return Direction(step, gain, count, True)
         strictness = _STRICT * max(small_gain / gain, 1) if gain else 1
         if count >= 0.8 * usual_iterations and has_levelled_off(gains, min(strictness, 0.3)):

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._arrays import FLOAT64, Array
 from .._kernels.hessian import Hessian
-from .._kernels.vectors import dot, penalise
+from .._kernels.vectors import divide_rows, dot, penalise
 from .blocks import Blocks, Reading, Sample, Summary
-from .conjugate import Direction, conjugate_gradients
+from .conjugate import Direction, Operator, conjugate_gradients
+from .heavy_rows import HeavyRows
 from .preconditioner import MOST_ITERATIONS, PrecisionError, Preconditioner
 
 _SAMPLE_ROWS_PER_INPUT = 20
@@ -49,6 +50,7 @@ class Objective:
         plenty = min(plenty, self.affordable_rows / (4 if summary.sample_row_bytes else 2))
         plenty = min(plenty, 2000 * self.shape[0])  # more rows would hardly improve it
         self.sample_size = max(_SAMPLE_ROWS_PER_INPUT * self.shape[0], _FEWEST_SAMPLE_ROWS, plenty)
+        self.heavy = HeavyRows(summary, n_threads)
         self.read_as(reading)
 
     def read_as(self, reading: Reading) -> None:
@@ -178,25 +180,41 @@ class Objective:
     ) -> Direction:
         """The step that about minimises the quadratic model. May raise PrecisionError."""
         hessian, inverse = curvature.hessian, self.preconditioner
+        sample, heavy = curvature.sample, self.heavy
         ridge = self.penalty + self.damping * inverse.squares if self.damping else self.penalty
 
         def product(direction: Array, out: Array) -> None:
             hessian.product(direction, out)
             penalise(out, direction, ridge, self.centres, self.n_threads)
 
-        for stuck in (False, True, True):
-            inverse.refresh(hessian, curvature.sample.norms, ridge, stuck)
+        def solve(precondition: Operator, patience: int, fewest: int = 0) -> Direction:
             found = conjugate_gradients(
                 product,
-                inverse.apply,
+                precondition,
                 gradient,
                 self.shape,
                 small_gain,
                 inverse.convincing_iterations,
-                inverse.patience(hessian),
+                int(min(patience, heavy.patience)),
                 self.n_threads,
+                fewest,
             )
             inverse.note(hessian, found.iterations)
-            if found.finished or found.iterations == MOST_ITERATIONS:
+            heavy.note(found.iterations)
+            return found
+
+        if heavy.is_used and inverse.is_rough and heavy.choose(hessian, sample, sample.norms):
+            diagonal = heavy.bend * inverse.squares + ridge
+            diagonal[diagonal == 0] = 1
+
+            def rough(residual: Array, out: Array) -> None:
+                divide_rows(residual, diagonal, out, self.n_threads)
+
+            improved = heavy.improve(rough, sample.rows, sample.rows, diagonal)
+            return solve(improved, MOST_ITERATIONS, heavy.fewest_iterations)
+        for stuck in (False, True, True):
+            inverse.refresh(hessian, sample.norms, ridge, stuck)
+            found = solve(inverse.apply, patience := inverse.patience(hessian))
+            if found.finished or found.iterations < patience or patience == MOST_ITERATIONS:
                 break
         return found

@@ -19,7 +19,6 @@ DIAGONAL, SHARED, BY_CLASS = range(3)
 _TRIFLE = 1e6
 MOST_ITERATIONS = 1000
 _ROWS_PER_INPUT = 5
-_SMALLEST_ALLOWANCE, _LARGEST_ALLOWANCE = 64 << 20, 1 << 30  # bytes
 # A float32 block with a weaker pivot has lost a direction to rounding.
 _FLOAT32_PIVOT = 1e-4
 
@@ -36,11 +35,7 @@ class Preconditioner:
         self.inputs = len(squares) + reading.intercept
         self.squares = np.ones(self.inputs)
         self.squares[: len(squares)] = squares * reading.units.scale**2
-        self.allowance = min(
-            max(_SMALLEST_ALLOWANCE, summary.stored * self.size / 2),
-            _LARGEST_ALLOWANCE,
-            summary.budget,
-        )
+        self.allowance = summary.allowance(self.size)
         self.kind = DIAGONAL
         self.blocks: BlockFactors | None = None
         self.diagonal = self.squares
@@ -109,9 +104,12 @@ class Preconditioner:
                 return
 
     @property
+    def is_rough(self) -> bool:
+        return self.kind == DIAGONAL or self._groups(self.kind) < self.outputs
+
+    @property
     def convincing_iterations(self) -> int:
-        is_rough = self.blocks is None or self._groups(self.kind) < self.outputs
-        return max(self.usual_iterations, FEWEST_ROUGH_ITERATIONS * is_rough)
+        return max(self.usual_iterations, FEWEST_ROUGH_ITERATIONS * self.is_rough)
 
     def patience(self, hessian: Hessian) -> int:
         """The iterations after which a new build would have been cheaper."""

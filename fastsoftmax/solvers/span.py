@@ -8,6 +8,7 @@ only the preconditioner, X X', makes one.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -19,11 +20,11 @@ from .._kernels.span import SparseKernel
 from .._kernels.vectors import blend, dot, penalise
 from .blocks import Reading, RowBlock, Summary
 from .columns import Units
-from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, conjugate_gradients
+from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, Operator, conjugate_gradients
+from .heavy_rows import MOST_CHEAP_FEATURES
 from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
-_FEWEST_FEATURES = 600  # below this, Cholesky blocks are cheap
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
 # Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
 # of its own. Past the others, Cholesky blocks in the features' coordinates are safer.
@@ -36,7 +37,7 @@ def _heights(summary: Summary, reading: Reading) -> Array:
 
 def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
     """Columns cannot be rescaled in the span, so few may curve far above the penalty."""
-    if len(reading.units.scale) <= max(1.5 * summary.rows, _FEWEST_FEATURES) or not l2:
+    if len(reading.units.scale) <= max(1.5 * summary.rows, MOST_CHEAP_FEATURES) or not l2:
         return False
     heights = _heights(summary, reading)
     if summary.is_sparse:
@@ -63,7 +64,7 @@ class SpanObjective(Objective):
         heights, squares = _heights(summary, reading), summary.columns.squares(reading.intercept)
         is_tall = heights > _OWN_WEIGHTS * l2
         self.own = np.flatnonzero(is_tall & summary.is_sparse)
-        self.spread = (squares.sum() - squares[self.own].sum()) / self.count
+        self.squares = np.append(squares, [1] * reading.intercept)
         self.given_dtype = dtype = np.promote_types(reading.dtype, summary.dtype)
         if is_tall.any() or not 1e-20 < heights.max() < 1e20:
             dtype = FLOAT64
@@ -77,7 +78,6 @@ class SpanObjective(Objective):
             inputs = sparse.hstack([inputs, self.X[:, self.own]], "csr")
             self.spanned = self.X[:, ~is_tall]
         scale = reading.units.scale[self.own]
-        self.own_squares = np.append(squares[self.own] * scale**2, [1] * reading.intercept)
         shift = None if self.mean is None else np.append(np.zeros(self.count), self.mean[self.own])
         units = Units(shift, np.append(np.ones(self.count), scale))
         scores = RowBlock(inputs, block.y[rows], weights, block.classes, None, n_threads)
@@ -98,6 +98,11 @@ class SpanObjective(Objective):
             self.gram = np.zeros((self.count, self.count))
             for _, piece in self._dense_pieces():
                 self.gram += matmul(piece, piece.T, self.n_threads)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """Of the sparse rows, squared."""
+        return np.asarray(self.spanned.astype(FLOAT64, copy=False).power(2).sum(axis=1)).ravel()
 
     def _dense_pieces(self) -> Iterator[tuple[slice, Array]]:
         """Ranges of columns of a dense X, centred, in float64."""
@@ -185,29 +190,46 @@ class SpanObjective(Objective):
         self, curvature: Curvature, weights: Array, gradient: Array, small_gain: float
     ) -> Direction:
         hessian, rows = curvature.hessian, self.shape[0]
-        bend = hessian.class_curvature.mean() or 1.0
-        # The other weights are preconditioned by their diagonal, in proportion to the span's.
-        gains = (self.l2 + bend * self.spread) / (
-            bend * self.own_squares + self.penalty[self.count :]
-        )
 
         def product(direction: Array, out: Array) -> None:
             hessian.product(direction[:rows], out)
             self.add_penalty(out, direction)
 
-        def precondition(residual: Array, out: Array) -> None:
-            self._expand(residual[: self.count], out)
-            out[self.count : rows] = gains[:, None] * residual[self.count :]
-
         found = conjugate_gradients(
             product,
-            precondition,
+            self._preconditioner(curvature),
             gradient,
             weights.shape,
             small_gain,
             max(self.usual_iterations, FEWEST_ROUGH_ITERATIONS),
-            _MOST_ITERATIONS,
+            int(min(self.heavy.patience, _MOST_ITERATIONS)),
             self.n_threads,
+            self.heavy.fewest_iterations,
         )
         self.usual_iterations = max(found.iterations, self.usual_iterations // 2)
+        self.heavy.note(found.iterations)
         return found
+
+    def _preconditioner(self, curvature: Curvature) -> Operator:
+        hessian, index = curvature.hessian, curvature.sample.index
+        own = np.append(self.own, np.full(int(self.reading.intercept), -1))
+        units = np.append(self.reading.units.scale[self.count :], [1] * self.reading.intercept)
+        has_heavy_rows = self.heavy.is_used and self.heavy.choose(
+            hessian, curvature.sample, self.lengths if index is None else self.lengths[index]
+        )
+        bend = self.heavy.bend if has_heavy_rows else hessian.class_curvature.mean()
+        diagonal = (bend or 1.0) * self.squares
+        # The span has one curvature for all its features. The other weights have their own.
+        level = self.l2 + (diagonal.sum() - diagonal[own].sum()) / self.count
+        own_diagonal = diagonal[own] + self.l2 * (own >= 0)
+        gains = level / (own_diagonal * units**2)
+
+        def rough(residual: Array, out: Array) -> None:
+            self._expand(residual[: self.count], out)
+            out[self.count : self.shape[0]] = gains[:, None] * residual[self.count :]
+
+        if not has_heavy_rows:
+            return rough
+        diagonal[:], diagonal[own] = level, own_diagonal
+        features = Rows(self.X, self.reading.dtype, self.mean)
+        return self.heavy.improve(rough, curvature.sample.rows, features, diagonal, level)
