@@ -6,8 +6,11 @@
 
 #define SPARSE_VECTORS 4
 #define FEW_COLUMNS 6
-#define CACHED_BYTES (2 << 20)
-#define LOOK_AHEAD 12 /* entries; dense rows are met in an order that hardware cannot foresee */
+#define CACHED_BYTES (256 << 10)
+/* In entries. Hardware cannot foresee the order of the dense rows, and among those it loses track
+ * of the sparse ones. */
+#define LOOK_AHEAD 12
+#define STREAM_AHEAD 512
 
 /* Columns past the last whole vector go in pieces of 8, 4, 2 and 1. A masked vector would reach
  * into the next row's cache line, and stall on the last store to it. */
@@ -46,9 +49,11 @@ INLINE void sparse_panel(int scatter, int vectors, int rest, ptrdiff_t offset, f
     const real *values = x.values;
     const int is_far = dense.rows * dense.row_step > CACHED_BYTES;
     dense.data += offset * REAL_BYTES;
+    /* Most samples rise and skip few rows, so the entries that follow are the best guess. */
+    const ptrdiff_t last = rows.count ? x.starts[fs_selected(&rows, rows.count - 1) + 1] : 0;
     for (ptrdiff_t i = 0; i < rows.count; i++) {
         const ptrdiff_t row = fs_selected(&rows, i), stop = x.starts[row + 1];
-        const ptrdiff_t horizon = (rows.index ? stop : x.starts[rows.first + rows.count]) - 1;
+        const ptrdiff_t horizon = (last > stop ? last : stop) - 1;
         real *own = row_of(&thin, i) + offset;
         vec held[SPARSE_VECTORS] = {{0}};
         piece_8 held_8 = {0};
@@ -56,6 +61,10 @@ INLINE void sparse_panel(int scatter, int vectors, int rest, ptrdiff_t offset, f
         piece_2 held_2 = {0};
         piece_1 held_1 = 0;
         if (scatter) EACH_PIECE(TAKE);
+        for (ptrdiff_t at = x.starts[row]; !scatter && at < stop; at += 64 / REAL_BYTES) {
+            __builtin_prefetch(x.columns + at + STREAM_AHEAD);
+            __builtin_prefetch(values + at + STREAM_AHEAD);
+        }
         for (ptrdiff_t entry = x.starts[row]; entry < stop; entry++) {
             if (is_far) {
                 const real *soon = row_of(&dense, x.columns[smaller(entry + LOOK_AHEAD, horizon)]);

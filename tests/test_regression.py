@@ -20,7 +20,7 @@ import fastsoftmax as fs
 from fastsoftmax._kernels.loss import Targets
 from fastsoftmax._kernels.passes import LinearPass
 from fastsoftmax._kernels.rows import Rows
-from fastsoftmax.solvers import preconditioner, span
+from fastsoftmax.solvers import blocks, heavy_rows, objective, preconditioner, span
 
 
 def gap_of(model, X, y, weights=None):
@@ -97,7 +97,7 @@ def test_hard_tables(X, y, dtype):
 def test_cheaper_preconditioners_reach_it_too(monkeypatch, kind, sparse):
     X, y = reference.blobs(5000, 30, 6, density=0.5)
     X = (X + 0.5 * X[:, :1]) * np.logspace(-2, 3, 30)
-    monkeypatch.setattr(preconditioner, "_LARGEST_ALLOWANCE", kind * 8 * 31**2)
+    monkeypatch.setattr(blocks, "_LARGEST_ALLOWANCE", kind * 8 * 31**2)
     assert gap_of(fs.SoftmaxRegression(), sp.csr_array(X) if sparse else X, y) <= 1e-5
 
 
@@ -138,9 +138,64 @@ def test_wide_data_is_solved_in_the_span_of_its_rows(monkeypatch, form, intercep
     assert gradient_bound(model.fit(X, y, weights), X, y, weights) < 1e-5
     spanned, cold = model.predict_proba(X), model.n_iter_
     assert model.fit(X, y, weights).n_iter_ < cold
-    monkeypatch.setattr(span, "_FEWEST_FEATURES", np.inf)
+    monkeypatch.setattr(span, "MOST_CHEAP_FEATURES", np.inf)
     model.set_params(warm_start=False).fit(X, y, weights)
     assert_allclose(model.predict_proba(X), spanned, atol=1e-3)
+
+
+def documents(rows, words, classes):
+    """Word counts under Zipf's law, in documents of very unequal lengths."""
+    rng = np.random.default_rng(0)
+    y = np.arange(rows) % classes
+    row = np.arange(rows).repeat(3 + np.exp(rng.normal(3.5, 1.3, rows)).astype(int))
+    word = (words ** rng.random(len(row))).astype(int)
+    word = (word + 37 * y[row] * (rng.random(len(row)) < 0.1)) % words
+    return sp.csr_array((np.ones(len(row)), (row, word)), (rows, words)), y
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("words", [700, 3000])
+def test_heavy_rows_shorten_the_solves_on_word_counts(monkeypatch, words, intercept, classes):
+    X, y = documents(600, words, classes)
+    solve, iterations = objective.conjugate_gradients, []
+
+    def counting(*arguments):
+        iterations.append((found := solve(*arguments)).iterations)
+        return found
+
+    for module in (objective, span):
+        monkeypatch.setattr(module, "conjugate_gradients", counting)
+    monkeypatch.setattr(blocks, "_LARGEST_ALLOWANCE", 1 << 20)  # too little for Cholesky blocks
+    model = fs.SoftmaxRegression(C=10, tol=1e-10, fit_intercept=intercept)
+    assert gradient_bound(model.fit(X, y), X, y) < 1e-5
+    with_them, best = sum(iterations), model.history_["loss"][-1]
+    monkeypatch.setattr(heavy_rows, "MOST_CHEAP_FEATURES", np.inf)
+    model.fit(X, y)
+    assert sum(iterations) - with_them > 1.5 * with_them
+    monkeypatch.undo()
+    for dtype in ("f4", "f8"):
+        model.set_params(tol=1e-5).fit(X.astype(dtype), y)
+        assert model.history_["loss"][-1] < best * (1 + 1e-5)
+
+
+def test_collinear_columns_beside_sparse_words_hide_no_gap():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        words, y = documents(200, 4000, 5)
+        numbers = (rng.normal(size=(200, 4)) + 0.3 * y[:, None] + 1e3) * 10 ** rng.uniform(-2, 1, 4)
+        X = sp.hstack([words > 0, numbers], "csr")
+        model = fs.SoftmaxRegression(C=0.1, fit_intercept=False)
+        default = model.fit(X, y).history_["loss"][-1]
+        assert gradient_bound(model.set_params(tol=1e-13).fit(X, y), X, y) < 1e-5
+        assert default < model.history_["loss"][-1] * (1 + 1e-5)
+
+
+def test_float64_data_gives_float64_results_though_read_in_float32():
+    X, y = reference.blobs(4000, 12, 6)
+    model = fs.SoftmaxRegression()
+    assert gap_of(model, X, y) <= 1e-5
+    assert model.coef_.dtype == model.intercept_.dtype == np.float64
 
 
 def test_a_tighter_tol_gives_a_better_objective_or_says_why_not():

@@ -12,9 +12,10 @@ from .._kernels.rows import Rows
 from .._kernels.vectors import blend, penalise
 from .._kernels.woodbury import RowFactors
 from .blocks import Sample, Summary
-from .conjugate import Operator
+from .conjugate import Direction, Operator
 
 MOST_CHEAP_FEATURES = 600  # up to here, Cholesky blocks are cheap
+TALL_COLUMN = 1e4  # its mean square over the penalty
 _SLOW_SOLVE = 24  # iterations
 _REPAYING_ITERATIONS = 6
 # The other rows curve few directions. Conjugate gradients soon find those, whereas a diagonal that
@@ -23,16 +24,26 @@ _UNDERSTATEMENT = 2e-5
 
 
 class HeavyRows:
-    """Comes into use after a slow solve. `bend` is the curvature that then stands in for the other
-    rows, for each unit of a feature's mean square."""
+    """`bend` is the curvature that stands in for the other rows, for each unit of a feature's mean
+    square."""
 
     def __init__(self, summary: Summary, n_threads: int) -> None:
         self.summary, self.n_threads = summary, n_threads
         self.applies = summary.is_sparse and len(summary.columns.mean) > MOST_CHEAP_FEATURES
         self.is_used = False
 
-    def note(self, iterations: int) -> None:
-        self.is_used |= self.applies and iterations >= _SLOW_SOLVE
+    def takes_over(self, found: Direction, small_gain: float, l2: float) -> bool:
+        """Comes into use if this solve calls for it. Returns whether to repeat the solve.
+
+        A diagonal can hide a gap among collinear columns that curve far above the penalty.
+        """
+        if self.is_used or not self.applies:
+            return False
+        is_last = found.gain <= small_gain
+        self.is_used = found.iterations >= _SLOW_SOLVE or (
+            is_last and self.summary.columns.squares(False).max() > TALL_COLUMN * l2
+        )
+        return self.is_used and is_last
 
     @property
     def patience(self) -> float:

@@ -11,6 +11,7 @@ from .objective import Curvature, Objective
 from .preconditioner import PrecisionError
 
 _MOST_SMOOTHING = 0.1
+_TIMID = 1.6  # a step that gains this multiple of its prediction was held back by the smoothing
 _STEPS = np.array(
     [1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.004, 0.015, 0.05, 0.12, 0.25, 0.5, 1]
 )
@@ -45,7 +46,7 @@ class Newton:
         # Smoothed curvature overstates the true one, so it may judge the gap only when slight.
         self.slight = max(0.02, math.sqrt(tol))
         self.smoothing = 0.02 if is_near else _MOST_SMOOTHING
-        self.gap, self.suspicions = math.inf, 0
+        self.gap, self.suspicions, self.caution = math.inf, 0, 1.0
 
     def run(self, max_iter: int, report: Callable[..., None]) -> Solution:
         solution = Solution(self.weights, self.value)
@@ -111,6 +112,11 @@ class Newton:
         trial = self.weights + found.step
         value, gradient = objective.evaluate(trial)
         agreement = (before - value) / found.gain if found.gain else 1.0
+        if agreement > _TIMID and not is_small:
+            self.caution /= 4
+        elif not agreement > 0.25:
+            self.caution = min(4 * self.caution, 1.0)
+        self.smoothing *= self.caution
         objective.adjust_damping(curvature, agreement, self.gap, is_small)
         if agreement > 0.1 or (is_small and value <= before * (1 + 1e-14)):
             self.weights, self.value, self.gradient = trial, value, gradient

@@ -179,6 +179,12 @@ class Objective:
         self, curvature: Curvature, weights: Array, gradient: Array, small_gain: float
     ) -> Direction:
         """The step that about minimises the quadratic model. May raise PrecisionError."""
+        found = self._solve(curvature, gradient, small_gain)
+        if self.heavy.takes_over(found, small_gain, self.l2):
+            return self._solve(curvature, gradient, small_gain)
+        return found
+
+    def _solve(self, curvature: Curvature, gradient: Array, small_gain: float) -> Direction:
         hessian, inverse = curvature.hessian, self.preconditioner
         sample, heavy = curvature.sample, self.heavy
         ridge = self.penalty + self.damping * inverse.squares if self.damping else self.penalty
@@ -200,7 +206,6 @@ class Objective:
                 fewest,
             )
             inverse.note(hessian, found.iterations)
-            heavy.note(found.iterations)
             return found
 
         if heavy.is_used and inverse.is_rough and heavy.choose(hessian, sample, sample.norms):

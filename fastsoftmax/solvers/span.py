@@ -21,14 +21,14 @@ from .._kernels.vectors import blend, dot, penalise
 from .blocks import Reading, RowBlock, Summary
 from .columns import Units
 from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, Operator, conjugate_gradients
-from .heavy_rows import MOST_CHEAP_FEATURES
+from .heavy_rows import MOST_CHEAP_FEATURES, TALL_COLUMN
 from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
-# Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
-# of its own. Past the others, Cholesky blocks in the features' coordinates are safer.
-_OWN_WEIGHTS, _TALLEST_DENSE, _TALLEST_SPARSE = 1e4, 1e6, 1e9
+# A tall sparse column keeps weights of its own. Past these mean squares over the penalty, Cholesky
+# blocks in the features' coordinates are safer.
+_TALLEST_DENSE, _TALLEST_SPARSE = 1e6, 1e9
 
 
 def _heights(summary: Summary, reading: Reading) -> Array:
@@ -42,7 +42,7 @@ def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
     heights = _heights(summary, reading)
     if summary.is_sparse:
         is_tame = heights.max() < _TALLEST_SPARSE * l2
-        return bool(is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows)
+        return bool(is_tame and np.count_nonzero(heights > TALL_COLUMN * l2) <= summary.rows)
     # Past this many rows, X X' would cost more than the passes that it saves.
     most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
     return summary.rows <= most_rows and heights.max() < _TALLEST_DENSE * l2
@@ -62,7 +62,7 @@ class SpanObjective(Objective):
         self.shares /= self.shares.sum()
         self.mean = summary.columns.mean if reading.intercept else None
         heights, squares = _heights(summary, reading), summary.columns.squares(reading.intercept)
-        is_tall = heights > _OWN_WEIGHTS * l2
+        is_tall = heights > TALL_COLUMN * l2
         self.own = np.flatnonzero(is_tall & summary.is_sparse)
         self.squares = np.append(squares, [1] * reading.intercept)
         self.given_dtype = dtype = np.promote_types(reading.dtype, summary.dtype)
@@ -186,9 +186,7 @@ class SpanObjective(Objective):
     def without_fading(self, before: Curvature, weights: Array) -> None:
         """The penalty's curvature is never that far below an outlier's here."""
 
-    def direction(
-        self, curvature: Curvature, weights: Array, gradient: Array, small_gain: float
-    ) -> Direction:
+    def _solve(self, curvature: Curvature, gradient: Array, small_gain: float) -> Direction:
         hessian, rows = curvature.hessian, self.shape[0]
 
         def product(direction: Array, out: Array) -> None:
@@ -199,7 +197,7 @@ class SpanObjective(Objective):
             product,
             self._preconditioner(curvature),
             gradient,
-            weights.shape,
+            (rows + self.count, self.shape[1]),
             small_gain,
             max(self.usual_iterations, FEWEST_ROUGH_ITERATIONS),
             int(min(self.heavy.patience, _MOST_ITERATIONS)),
@@ -207,7 +205,6 @@ class SpanObjective(Objective):
             self.heavy.fewest_iterations,
         )
         self.usual_iterations = max(found.iterations, self.usual_iterations // 2)
-        self.heavy.note(found.iterations)
         return found
 
     def _preconditioner(self, curvature: Curvature) -> Operator:

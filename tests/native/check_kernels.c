@@ -107,8 +107,10 @@ static void check_sparse(ptrdiff_t count, ptrdiff_t cols, int indexed) {
     const fs_matrix dense = uniform(FEATURES, cols, BY_ROWS, -1, 1), before = copy_of(dense);
     const fs_sparse x = {values.data, columns, starts};
     const fs_selection rows = some_of(count + 1, count, indexed);
-    kernels->sparse_gather(&x, &rows, &dense, &thin);
-    kernels->sparse_scatter(&x, &rows, &thin, -0.5, &dense);
+    fs_matrix claimed = dense;
+    if (random_below(2)) claimed.rows = 1 << 20; /* so many are fetched ahead */
+    kernels->sparse_gather(&x, &rows, &claimed, &thin);
+    kernels->sparse_scatter(&x, &rows, &thin, -0.5, &claimed);
     for (ptrdiff_t j = 0; j < cols; j++) {
         double scattered[FEATURES] = {0};
         for (ptrdiff_t i = 0; i < count; i++) {
