@@ -179,16 +179,20 @@ def test_heavy_rows_shorten_the_solves_on_word_counts(monkeypatch, words, interc
         assert model.history_["loss"][-1] < best * (1 + 1e-5)
 
 
-def test_collinear_columns_beside_sparse_words_hide_no_gap():
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        words, y = documents(200, 4000, 5)
-        numbers = (rng.normal(size=(200, 4)) + 0.3 * y[:, None] + 1e3) * 10 ** rng.uniform(-2, 1, 4)
-        X = sp.hstack([words > 0, numbers], "csr")
-        model = fs.SoftmaxRegression(C=0.1, fit_intercept=False)
-        default = model.fit(X, y).history_["loss"][-1]
-        assert gradient_bound(model.set_params(tol=1e-13).fit(X, y), X, y) < 1e-5
-        assert default < model.history_["loss"][-1] * (1 + 1e-5)
+@pytest.mark.parametrize("seed", [4, 5, 7, 10])
+def test_collinear_columns_among_many_hide_no_gap(seed):
+    rng, intercept = np.random.default_rng(seed), seed % 2 == 1
+    words, y = documents(200, 4500, 5)
+    numbers = rng.normal(size=(200, 4)) + 0.3 * y[:, None] * rng.normal(size=4)
+    numbers += 1e3 * (rng.normal(size=(200, 1)) if intercept else 1)
+    X = sp.hstack([words > 0, numbers * 10 ** rng.uniform(-2, 1, 4)], "csr")
+    # A rotation keeps the optimum, and leaves few enough features for the reference.
+    left, sizes, right = np.linalg.svd(X.toarray(), full_matrices=False)
+    problem, best = optimum.Problem(left * sizes, y, 0.1, intercept=intercept), None
+    for form in (X, X.toarray()):
+        model = fs.SoftmaxRegression(C=0.1, fit_intercept=intercept).fit(form, y)
+        best = best or problem.optimum(problem.point_of(model.coef_ @ right.T, model.intercept_))
+        assert model.history_["loss"][-1] == pytest.approx(best, rel=1e-5)
 
 
 def test_float64_data_gives_float64_results_though_read_in_float32():

@@ -15,7 +15,6 @@ from .blocks import Sample, Summary
 from .conjugate import Direction, Operator
 
 MOST_CHEAP_FEATURES = 600  # up to here, Cholesky blocks are cheap
-TALL_COLUMN = 1e4  # its mean square over the penalty
 _SLOW_SOLVE = 24  # iterations
 _REPAYING_ITERATIONS = 6
 # The other rows curve few directions. Conjugate gradients soon find those, whereas a diagonal that
@@ -32,18 +31,12 @@ class HeavyRows:
         self.applies = summary.is_sparse and len(summary.columns.mean) > MOST_CHEAP_FEATURES
         self.is_used = False
 
-    def takes_over(self, found: Direction, small_gain: float, l2: float) -> bool:
-        """Comes into use if this solve calls for it. Returns whether to repeat the solve.
-
-        A diagonal can hide a gap among collinear columns that curve far above the penalty.
-        """
-        if self.is_used or not self.applies:
+    def takes_over(self, found: Direction) -> bool:
+        """Whether this solve brings them into use."""
+        if self.is_used:
             return False
-        is_last = found.gain <= small_gain
-        self.is_used = found.iterations >= _SLOW_SOLVE or (
-            is_last and self.summary.columns.squares(False).max() > TALL_COLUMN * l2
-        )
-        return self.is_used and is_last
+        self.is_used = self.applies and found.iterations >= _SLOW_SOLVE
+        return self.is_used
 
     @property
     def patience(self) -> float:

@@ -9,7 +9,7 @@ from .._arrays import FLOAT64, Array
 from .._kernels.hessian import Hessian
 from .._kernels.vectors import divide_rows, dot, penalise
 from .blocks import Blocks, Reading, Sample, Summary
-from .conjugate import Direction, Operator, conjugate_gradients
+from .conjugate import Direction, Operator, conjugate_gradients, overstatement_of
 from .heavy_rows import HeavyRows
 from .preconditioner import MOST_ITERATIONS, PrecisionError, Preconditioner
 
@@ -180,7 +180,7 @@ class Objective:
     ) -> Direction:
         """The step that about minimises the quadratic model. May raise PrecisionError."""
         found = self._solve(curvature, gradient, small_gain)
-        if self.heavy.takes_over(found, small_gain, self.l2):
+        if self.heavy.takes_over(found) and found.gain <= small_gain:
             return self._solve(curvature, gradient, small_gain)
         return found
 
@@ -193,7 +193,8 @@ class Objective:
             hessian.product(direction, out)
             penalise(out, direction, ridge, self.centres, self.n_threads)
 
-        def solve(precondition: Operator, patience: int, fewest: int = 0) -> Direction:
+        def solve(precondition: Operator, patience: int, diagonal: Array | None) -> Direction:
+            features = slice(len(self.reading.units.scale))
             found = conjugate_gradients(
                 product,
                 precondition,
@@ -203,7 +204,8 @@ class Objective:
                 inverse.convincing_iterations,
                 int(min(patience, heavy.patience)),
                 self.n_threads,
-                fewest,
+                heavy.fewest_iterations * inverse.is_rough,
+                1 if diagonal is None else overstatement_of(diagonal[features], ridge[features]),
             )
             inverse.note(hessian, found.iterations)
             return found
@@ -216,10 +218,11 @@ class Objective:
                 divide_rows(residual, diagonal, out, self.n_threads)
 
             improved = heavy.improve(rough, sample.rows, sample.rows, diagonal)
-            return solve(improved, MOST_ITERATIONS, heavy.fewest_iterations)
+            return solve(improved, MOST_ITERATIONS, diagonal)
         for stuck in (False, True, True):
             inverse.refresh(hessian, sample.norms, ridge, stuck)
-            found = solve(inverse.apply, patience := inverse.patience(hessian))
+            patience = inverse.patience(hessian)
+            found = solve(inverse.apply, patience, None if inverse.blocks else inverse.diagonal)
             if found.finished or found.iterations < patience or patience == MOST_ITERATIONS:
                 break
         return found

@@ -20,15 +20,15 @@ from .._kernels.span import SparseKernel
 from .._kernels.vectors import blend, dot, penalise
 from .blocks import Reading, RowBlock, Summary
 from .columns import Units
-from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, Operator, conjugate_gradients
-from .heavy_rows import MOST_CHEAP_FEATURES, TALL_COLUMN
+from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, Operator, conjugate_gradients, overstatement_of
+from .heavy_rows import MOST_CHEAP_FEATURES
 from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
-# A tall sparse column keeps weights of its own. Past these mean squares over the penalty, Cholesky
-# blocks in the features' coordinates are safer.
-_TALLEST_DENSE, _TALLEST_SPARSE = 1e6, 1e9
+# Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
+# of its own. Past the others, Cholesky blocks in the features' coordinates are safer.
+_OWN_WEIGHTS, _TALLEST_DENSE, _TALLEST_SPARSE = 1e4, 1e6, 1e9
 
 
 def _heights(summary: Summary, reading: Reading) -> Array:
@@ -42,7 +42,7 @@ def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
     heights = _heights(summary, reading)
     if summary.is_sparse:
         is_tame = heights.max() < _TALLEST_SPARSE * l2
-        return bool(is_tame and np.count_nonzero(heights > TALL_COLUMN * l2) <= summary.rows)
+        return bool(is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows)
     # Past this many rows, X X' would cost more than the passes that it saves.
     most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
     return summary.rows <= most_rows and heights.max() < _TALLEST_DENSE * l2
@@ -62,7 +62,7 @@ class SpanObjective(Objective):
         self.shares /= self.shares.sum()
         self.mean = summary.columns.mean if reading.intercept else None
         heights, squares = _heights(summary, reading), summary.columns.squares(reading.intercept)
-        is_tall = heights > TALL_COLUMN * l2
+        is_tall = heights > _OWN_WEIGHTS * l2
         self.own = np.flatnonzero(is_tall & summary.is_sparse)
         self.squares = np.append(squares, [1] * reading.intercept)
         self.given_dtype = dtype = np.promote_types(reading.dtype, summary.dtype)
@@ -193,9 +193,10 @@ class SpanObjective(Objective):
             hessian.product(direction[:rows], out)
             self.add_penalty(out, direction)
 
+        precondition, overstatement = self._preconditioner(curvature)
         found = conjugate_gradients(
             product,
-            self._preconditioner(curvature),
+            precondition,
             gradient,
             (rows + self.count, self.shape[1]),
             small_gain,
@@ -203,11 +204,13 @@ class SpanObjective(Objective):
             int(min(self.heavy.patience, _MOST_ITERATIONS)),
             self.n_threads,
             self.heavy.fewest_iterations,
+            overstatement,
         )
         self.usual_iterations = max(found.iterations, self.usual_iterations // 2)
         return found
 
-    def _preconditioner(self, curvature: Curvature) -> Operator:
+    def _preconditioner(self, curvature: Curvature) -> tuple[Operator, float]:
+        """And its overstatement."""
         hessian, index = curvature.hessian, curvature.sample.index
         own = np.append(self.own, np.full(int(self.reading.intercept), -1))
         units = np.append(self.reading.units.scale[self.count :], [1] * self.reading.intercept)
@@ -225,8 +228,10 @@ class SpanObjective(Objective):
             self._expand(residual[: self.count], out)
             out[self.count : self.shape[0]] = gains[:, None] * residual[self.count :]
 
+        overstatement = overstatement_of(np.append(own_diagonal[own >= 0], level), self.l2)
         if not has_heavy_rows:
-            return rough
+            return rough, overstatement
         diagonal[:], diagonal[own] = level, own_diagonal
         features = Rows(self.X, self.reading.dtype, self.mean)
-        return self.heavy.improve(rough, curvature.sample.rows, features, diagonal, level)
+        improved = self.heavy.improve(rough, curvature.sample.rows, features, diagonal, level)
+        return improved, overstatement
