@@ -119,6 +119,12 @@ class RowBlock:
         block.X = X
         return block
 
+    def only_its_rows(self, X: Matrix) -> "RowBlock":
+        """The same targets, for an X that holds just the chosen rows."""
+        rows = slice(None) if self.index is None else self.index
+        weights = None if self.weights is None else self.weights[rows]
+        return RowBlock(X, self.y[rows], weights, self.classes, None, self.n_threads)
+
     def summary(self) -> Summary:
         return self._summary
 

@@ -12,7 +12,8 @@ from .columns import FLOAT32_OFFSET, Units
 from .elastic import ElasticObjective
 from .newton import Newton, Solution
 from .objective import Objective
-from .span import SpanObjective, suits_span
+from .rotation import Rotation, suits_rotation
+from .span import SpanObjective, is_wide, suits_span
 
 # How far below the others the intercept of a class without rows lies.
 _ABSENT = 40.0
@@ -86,12 +87,19 @@ class Problem:
         reading = Reading(*_units(summary, intercept, l2, bool(l1_ratio)), loss, classes)
         threads = thread_count(n_threads)
         self.objective: Objective
+        self.rotation = None
         if l1_ratio:
             self.objective = ElasticObjective(blocks, summary, reading, threads, l1_ratio)
-        elif isinstance(blocks, RowBlock) and suits_span(summary, reading, l2):
-            self.objective = SpanObjective(blocks, summary, reading, threads, l2)
-        else:
-            self.objective = Objective(blocks, summary, reading, threads)
+            return
+        if l2 and isinstance(blocks, RowBlock) and is_wide(summary):
+            if suits_span(summary, reading, l2):
+                self.objective = SpanObjective(blocks, summary, reading, threads, l2)
+                return
+            if suits_rotation(summary):
+                self.rotation = Rotation(blocks, intercept)
+                blocks, summary = self.rotation.block, self.rotation.block.summary()
+                reading = Reading(*_units(summary, intercept, l2, False), loss, classes)
+        self.objective = Objective(blocks, summary, reading, threads)
 
     def first_active_C(self) -> float:
         """The C above which the L1 term lets a coefficient leave zero; inf if there is none."""
@@ -131,10 +139,12 @@ class Problem:
             coef, intercept = coef[classes], intercept[classes]
         if len(coef) == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
-        return coef.T, intercept
+        return self.rotation.forth(coef.T, intercept) if self.rotation else (coef.T, intercept)
 
     def _fit_of(self, solution: Solution) -> Fit:
         weights, intercept = self.objective.coefficients_of(solution.weights)
+        if self.rotation:
+            weights, intercept = self.rotation.back(weights, intercept)
         if len(intercept) > 1:
             intercept -= intercept.mean()
         classes, count = self.objective.reading.classes, len(self.summary.class_totals)

@@ -20,32 +20,40 @@ from .._kernels.span import SparseKernel
 from .._kernels.vectors import blend, dot, penalise
 from .blocks import Reading, RowBlock, Summary
 from .columns import Units
-from .conjugate import FEWEST_ROUGH_ITERATIONS, Direction, Operator, conjugate_gradients, overstatement_of
+from .conjugate import (
+    FEWEST_ROUGH_ITERATIONS,
+    Direction,
+    Operator,
+    conjugate_gradients,
+    overstatement_of,
+)
 from .heavy_rows import MOST_CHEAP_FEATURES
 from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
 # Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
-# of its own. Past the others, Cholesky blocks in the features' coordinates are safer.
-_OWN_WEIGHTS, _TALLEST_DENSE, _TALLEST_SPARSE = 1e4, 1e6, 1e9
+# of its own. Past the second, X X' would round the other columns away.
+_OWN_WEIGHTS, _TALLEST = 1e4, 1e9
 
 
 def _heights(summary: Summary, reading: Reading) -> Array:
     return summary.columns.squares(reading.intercept and not summary.is_sparse)
 
 
+def is_wide(summary: Summary) -> bool:
+    return len(summary.columns.mean) > max(1.5 * summary.rows, MOST_CHEAP_FEATURES)
+
+
 def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
     """Columns cannot be rescaled in the span, so few may curve far above the penalty."""
-    if len(reading.units.scale) <= max(1.5 * summary.rows, MOST_CHEAP_FEATURES) or not l2:
-        return False
     heights = _heights(summary, reading)
     if summary.is_sparse:
-        is_tame = heights.max() < _TALLEST_SPARSE * l2
+        is_tame = heights.max() < _TALLEST * l2
         return bool(is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows)
     # Past this many rows, X X' would cost more than the passes that it saves.
     most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
-    return summary.rows <= most_rows and heights.max() < _TALLEST_DENSE * l2
+    return summary.rows <= most_rows and heights.max() < _TALLEST * l2
 
 
 class SpanObjective(Objective):
@@ -55,11 +63,7 @@ class SpanObjective(Objective):
         self, block: RowBlock, summary: Summary, reading: Reading, n_threads: int, l2: float
     ) -> None:
         self.data, self.count, self.usual_iterations = block, block.count, 0
-        rows = slice(None) if block.index is None else block.index
-        self.X = block.X if block.index is None or not is_sparse(block.X) else block.X[rows]
-        weights = None if block.weights is None else block.weights[rows]
-        self.shares = np.ones(self.count) if weights is None else weights.copy()
-        self.shares /= self.shares.sum()
+        self.X = block.X if block.index is None or not is_sparse(block.X) else block.X[block.index]
         self.mean = summary.columns.mean if reading.intercept else None
         heights, squares = _heights(summary, reading), summary.columns.squares(reading.intercept)
         is_tall = heights > _OWN_WEIGHTS * l2
@@ -80,7 +84,9 @@ class SpanObjective(Objective):
         scale = reading.units.scale[self.own]
         shift = None if self.mean is None else np.append(np.zeros(self.count), self.mean[self.own])
         units = Units(shift, np.append(np.ones(self.count), scale))
-        scores = RowBlock(inputs, block.y[rows], weights, block.classes, None, n_threads)
+        scores = block.only_its_rows(inputs)
+        self.shares = np.ones(self.count) if scores.weights is None else scores.weights.copy()
+        self.shares /= self.shares.sum()
         super().__init__(scores, summary, replace(reading, units=units, dtype=dtype), n_threads)
 
     def read_as(self, reading: Reading) -> None:
