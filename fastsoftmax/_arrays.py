@@ -135,10 +135,12 @@ def row_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> A
 
 
 def probability_rows(y: Any, name: str = "y") -> Array:
-    """A float64 copy whose rows sum to exactly 1."""
-    rows = np.asarray(real_array(y, name), FLOAT64, order="C")
+    """Contiguous float64 rows that sum to 1 but for rounding. y itself is never changed."""
+    given = real_array(y, name)
+    rows = np.asarray(given, FLOAT64, order="C")
     totals = np.einsum("ij->i", rows)  # sum(axis=1) is slow on short rows
-    sound = np.abs(totals - 1) <= _PROBABILITY_SLACK
+    errors = np.abs(totals - 1)
+    sound = errors <= _PROBABILITY_SLACK
     if not sound.all() or rows.min(initial=0) < 0:
         require_finite(rows, name)
         faulty = ~sound | (rows.min(axis=1) < 0)
@@ -147,7 +149,9 @@ def probability_rows(y: Any, name: str = "y") -> Array:
             f"negative and summing to 1. Row {faulty.argmax()} is not. "
             "Multilabel and multi-output targets are not supported."
         )
-    return rows / totals[:, None]
+    if errors.max(initial=0) < 1e-15:
+        return rows
+    return np.multiply(rows, 1 / totals[:, None], out=None if rows is given else rows)
 
 
 def check_number(

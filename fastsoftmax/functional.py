@@ -20,11 +20,11 @@ from ._arrays import (
     require_length,
     row_weights,
 )
+from ._kernels.labels import one_hot_rows
 from ._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalise
 from ._kernels.threads import serial_blas
 
 Axis = int | tuple[int, ...] | None
-_MOST_COPIED_CLASSES = 48  # up to here, copying a row is quicker than zeroing it and placing a one
 
 
 def softmax(x: ArrayLike, axis: Axis = -1, *, out: Array | None = None) -> Array:
@@ -133,12 +133,13 @@ def one_hot(y: ArrayLike, n_classes: int | None = None, *, dtype: Any = np.float
     """Turn class numbers 0, 1, ... into rows of zeros and a one, along a new last axis."""
     if n_classes is not None:
         check_number("n_classes", n_classes, 1, whole=True)
-    labels = _class_numbers(real_array(y, "y"), n_classes, np.intp)
-    classes = int(labels.max(initial=-1)) + 1 if n_classes is None else n_classes
-    if classes <= _MOST_COPIED_CLASSES:
-        return np.eye(classes, dtype=dtype).take(labels, axis=0)
-    rows = np.zeros((*labels.shape, classes), dtype)
-    rows.reshape(-1)[np.arange(0, rows.size, classes) + labels.ravel()] = 1
+    y, one = real_array(y, "y"), np.array(1, dtype)
+    rows = None
+    if y.dtype.kind != "f":
+        rows = one_hot_rows(y.astype(np.intp, order="C", copy=False), n_classes, one)
+    if rows is None:
+        rows = one_hot_rows(_class_numbers(y, n_classes, np.intp), n_classes, one)
+    assert rows is not None
     return rows
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from .._arrays import Array, is_dask, real_array, unmasked
+from .._arrays import Array, is_dask, real_array, row_weights
 from .._kernels.runtime import is_readable
 from .._kernels.threads import serial_blas, thread_count
 from ._forward import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Layers, run_layers
-from ._validation import checked_features
+from ._validation import checked_features, encoded_labels
 
 
 @contextmanager
@@ -40,15 +40,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        from sklearn.metrics import accuracy_score
-
+        """The accuracy. Rows of probabilities in y count for their likeliest class."""
         given = y, self.predict(X), sample_weight
-        y, predicted, weights = (
-            np.asanyarray(one.compute()) if is_dask(one) else one for one in given
-        )
-        y, weights = unmasked(y, "y"), unmasked(weights, "sample_weight")
-        return accuracy_score(y, predicted, sample_weight=weights)
+        y, predicted, weights = (one.compute() if is_dask(one) else one for one in given)
+        labels = encoded_labels(y, len(predicted))
+        if isinstance(labels.classes[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(
+                f"Mix of label input types (string and number): y holds {labels.classes[0]!r}, "
+                f"but the model's classes are like {self.classes_[0]!r}."
+            )
+        hits = labels.classes.take(labels.hard()) == predicted
+        return float(np.average(hits, weights=row_weights(weights, len(hits))))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

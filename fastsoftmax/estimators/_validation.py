@@ -20,10 +20,12 @@ from .._arrays import (
     row_weights,
     unmasked,
 )
+from .._kernels.labels import number_by_arrival
 from .._kernels.runtime import is_readable
 from ..solvers.blocks import class_totals
 
 _TABLE_RANGE = 1 << 16
+_ENCODED_TYPES = ("str", "string", "category", "categorical", "enum")
 
 
 def _plain_array(X: Any, known_names: Array | None) -> Array | None:
@@ -88,33 +90,47 @@ class Labels:
         return None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
 
 
-def _distinct(labels: Array, name: str) -> tuple[Array, Array]:
-    """The sorted distinct labels, and each row's position among them."""
-    if labels.dtype.kind == "f":
-        require_finite(labels, name)
-        if (fractional := labels != np.floor(labels)).any():
-            raise ValueError(
-                f"Unknown label type: continuous. {name} is {labels[fractional.argmax()]} in row "
-                f"{fractional.argmax()}, but a classifier needs discrete classes."
-            )
-    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < _TABLE_RANGE:
-        present = np.zeros(int(labels.max()) + 1, bool)
-        present[labels] = True
+def _arrivals(y: Any) -> tuple[Array, Array, Array]:
+    """A vector's numbers in order of first arrival, the rows of the arrivals, and their labels."""
+    if isinstance(y, np.ndarray):
+        numbers, rows = number_by_arrival(y)
+        return numbers, rows, y[rows]
+    is_pandas = hasattr(y, "factorize")
+    numbers, rows = number_by_arrival(y.factorize()[0] if is_pandas else y.hash().to_numpy())
+    return numbers, rows, np.asarray(y.take(rows) if is_pandas else y[rows])
+
+
+def _is_encoded_series(y: Any) -> bool:
+    """Whether y is a column that NumPy would spell out as one object for each row."""
+    library, kind = type(y).__module__.partition(".")[0], type(y).__name__
+    if kind != "Series" or library not in ("pandas", "polars"):
+        return False
+    return str(y.dtype).lower().partition("(")[0] in _ENCODED_TYPES
+
+
+def _distinct(y: Any, name: str) -> tuple[Array, Array]:
+    """The sorted distinct labels of a vector, and each row's position among them."""
+    if type(y) is np.ndarray and y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < _TABLE_RANGE:
+        present = np.zeros(int(y.max()) + 1, bool)
+        present[y] = True
         positions = present.cumsum(dtype=np.int32) - np.int32(1)
-        return present.nonzero()[0].astype(labels.dtype), positions[labels]
-    if labels.dtype.kind != "O":
-        classes = np.unique(labels)
-        return classes, classes.searchsorted(labels).astype(np.int32)
-    # Sorting Python objects is slow, so only the distinct ones are sorted.
-    values = labels.tolist()
-    distinct = list(dict.fromkeys(values))
-    if not all(isinstance(label, str) for label in distinct):
-        for row, label in enumerate(values):
+        return present.nonzero()[0].astype(y.dtype), positions[y]
+    numbers, rows, labels = _arrivals(y)
+    if labels.dtype.kind == "f":
+        if not np.isfinite(labels).all():
+            require_finite(np.asarray(y), name)
+        if (fractional := np.flatnonzero(labels != np.floor(labels))).size:
+            raise ValueError(
+                f"Unknown label type: continuous. {name} is {labels[fractional[0]]} in row "
+                f"{rows[fractional[0]]}, but a classifier needs discrete classes."
+            )
+    if labels.dtype.kind == "O" and not all(isinstance(label, str) for label in labels):
+        for row, label in zip(rows, labels, strict=True):
             if label is None or (str(label) in ("nan", "<NA>", "NaT") and type(label) is not str):
                 raise ValueError(f"{name} contains a missing value (NaN) in row {row}.")
         raise ValueError(f"Unknown label type: {name} holds objects that are not all strings.")
-    position = {label: number for number, label in enumerate(sorted(distinct))}
-    return np.array(list(position), object), np.fromiter(map(position.get, values), np.int32)
+    classes, positions = np.unique(labels, return_inverse=True)
+    return classes, positions.astype(np.int32)[numbers]
 
 
 def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = "y") -> Labels:
@@ -123,8 +139,8 @@ def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = 
         raise ValueError(f"This estimator requires y to be passed, but the target {name} is None.")
     if is_sparse(y):
         raise ValueError(f"{name} is sparse; pass labels, or dense rows of probabilities.")
-    labels = np.asarray(unmasked(y, name))
-    if labels.ndim == 2 and labels.shape[1] > 1:
+    labels = y if (is_series := _is_encoded_series(y)) else np.asarray(unmasked(y, name))
+    if not is_series and labels.ndim == 2 and labels.shape[1] > 1:
         found = np.array(list(getattr(y, "columns", range(labels.shape[1]))))
         encoded = probability_rows(labels, name)
         if classes is not None and len(classes) != len(found):
@@ -134,11 +150,11 @@ def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = 
             found.sort()
         require_length(encoded, rows, name)
     else:
-        if labels.ndim != 1 or labels.dtype.kind == "c":
+        if not is_series and (labels.ndim != 1 or labels.dtype.kind == "c"):
             labels = column_or_1d(labels, warn=True)
         require_length(labels, rows, name)
         found, encoded = _distinct(labels, name)
-        if labels.dtype.kind == "U" and "nan" in found:
+        if found.dtype.kind == "U" and "nan" in found:
             # NumPy spells out a NaN in a list of strings, so look at the list itself.
             _distinct(np.array(y, object).ravel(), name)
         if classes is not None:
@@ -146,7 +162,7 @@ def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = 
             encoded = np.array([position.get(one, -1) for one in found.tolist()], np.int32)[encoded]
             if encoded.min() < 0:
                 raise ValueError(
-                    f"{name} is {labels.tolist()[encoded.argmin()]!r} in row {encoded.argmin()}, "
+                    f"{name} is {np.asarray(labels).tolist()[encoded.argmin()]!r} in row {encoded.argmin()}, "
                     "which is not among the model's classes."
                 )
     return Labels(found if classes is None else classes, encoded, None)

@@ -145,7 +145,7 @@ class Objective:
         A weak penalty leaves directions with hardly any curvature, such as those of rare features.
         A step then goes wild in those, and a line search would have to shorten it in all.
         """
-        typical = curvature.hessian.class_curvature.mean()
+        typical = curvature.hessian.class_curvature.sum() / len(self.reading.classes)
         if is_small or not self.can_damp:
             self.damping = self.damping / 50 if self.damping > 1e-6 * typical else 0.0
         elif not agreement > 0.25:
