@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._arrays import Array
-from .objective import Curvature, Objective
+from .objective import OVERDAMPED, Curvature, Objective
 from .preconditioner import PrecisionError
 
 _MOST_SMOOTHING = 0.1
@@ -131,7 +131,8 @@ class Newton:
                 return "moved"
         if has_arrived:
             return "converged" if self._nothing_is_hidden(curvature, small_gain) else "moved"
-        if (self.gap < 0.03 and agreement < 0.5) or (self.gap < 1e-3 and ratio > 1 / 3):
+        is_slow = ratio > 1 / 3 and not (is_damped and agreement > OVERDAMPED)
+        if (self.gap < 0.03 and agreement < 0.5) or (self.gap < 1e-3 and is_slow):
             # This near the optimum, it is the sample's noise that spoils a step.
             objective.enlarge_sample()
         return "moved"

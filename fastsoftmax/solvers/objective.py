@@ -13,6 +13,7 @@ from .conjugate import Direction, Operator, conjugate_gradients, overstatement_o
 from .heavy_rows import HeavyRows
 from .preconditioner import MOST_ITERATIONS, PrecisionError, Preconditioner
 
+OVERDAMPED = 1.15  # a damped step's gain over its prediction
 _SAMPLE_ROWS_PER_INPUT = 20
 _FEWEST_SAMPLE_ROWS = 3000
 _SAMPLE_SCORES = 1 << 24  # a sample's probabilities, unless it needs more
@@ -151,7 +152,7 @@ class Objective:
         elif not agreement > 0.25:
             self.damping = 8 * self.damping or 0.1 * typical * min(gap, 1) ** 0.5
         elif agreement > 0.7:
-            self.damping /= 4
+            self.damping /= 16 if agreement > OVERDAMPED else 4
 
     def without_fading(self, before: Curvature, weights: Array) -> Curvature | None:
         """The curvature at `weights`, one step on, less any that is quickly fading.
