@@ -1,9 +1,10 @@
 """Cholesky factors of the Hessian's diagonal blocks: one for each class, or one for their mean."""
 
+from cython cimport floating
 from libc.math cimport fabs, sqrt
 
 from .alarm cimport is_interrupted, raise_if_interrupted
-from .csrc cimport FS_FLOAT32, fs_matrix, fs_selected, fs_selection, fs_type
+from .csrc cimport FS_FLOAT32, FS_FLOAT64, fs_matrix, fs_selected, fs_selection, fs_type
 from .hessian cimport Hessian, Sketch, own_curvature
 from .lapack cimport factorise, solve_rows
 from .matrix cimport address, get, put, row_range, share_of, some_cols, some_rows, transposed
@@ -16,11 +17,13 @@ import numpy as np
 cdef enum:
     CHUNK = 128  # rows that join a Gram matrix at once
     LONG = 30    # a row with more leverage is always taken
-    PANEL = 48   # of its rows, in one product
+    PANEL = 48   # rows of a Gram matrix in one product
+    CERTAIN = 1 << 30
 
 
 cdef struct Part:
     fs_matrix buffer
+    double *curvatures
     double *diagonal
     double weakest_pivot
     Py_ssize_t index[CHUNK]
@@ -32,7 +35,7 @@ cdef struct Job:
     Py_ssize_t inputs, groups
     # For building:
     const Sketch *sketch
-    const double *leverage
+    const double *pulls  # the leverage, or 0 for a row that is always taken
     const double *penalty
     double budget
     int alarm
@@ -41,13 +44,31 @@ cdef struct Job:
     fs_matrix sides
 
 
-cdef inline double curvature_for(const Job *job, Py_ssize_t group,
-                                 Py_ssize_t position) noexcept nogil:
-    cdef const Sketch *sketch = job.sketch
+cdef double class_curvatures(const Job *job, const floating *p, const floating *a,
+                             double *out) noexcept nogil:
+    """Of the class whose columns begin at p and a. Returns the short rows' sum times leverage."""
+    cdef Py_ssize_t step = job.sketch.job.p.row_step // sizeof(floating), i
+    cdef const double *totals = job.sketch.row_totals
+    cdef const double *pulls = job.pulls
+    cdef double total = 0
+    for i in range(job.sketch.job.rows.count):
+        out[i] = own_curvature(p[i * step], fabs(a[i * step]), totals[i])
+        total += out[i] * pulls[i]
+    return total
+
+
+cdef double group_curvatures(const Job *job, Py_ssize_t group, double *out) noexcept nogil:
+    cdef fs_matrix p = job.sketch.job.p, a = job.sketch.job.a
+    cdef Py_ssize_t i
     if job.groups == 1:
-        return sketch.row_curvature[position] / sketch.job.p.cols
-    return own_curvature(get(sketch.job.p, position, group),
-                         fabs(get(sketch.job.a, position, group)), sketch.row_totals[position])
+        for i in range(p.rows):
+            out[i] = job.sketch.row_curvature[i] / p.cols
+        return kernels(FS_FLOAT64).dot(out, job.pulls, p.rows)
+    if p.type == FS_FLOAT32:
+        return class_curvatures(job, <float *>address(p, 0, group), <float *>address(a, 0, group),
+                                out)
+    return class_curvatures(job, <double *>address(p, 0, group), <double *>address(a, 0, group),
+                            out)
 
 
 cdef void add_chunk(const Job *job, Part *own, Py_ssize_t count, fs_matrix block, int slice,
@@ -70,25 +91,31 @@ cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
     """Sums curvature * x x' over about `budget` rows, drawn by curvature times leverage."""
     cdef fs_selection rows = job.sketch.job.rows
     cdef fs_matrix block = some_rows(job.blocks, group * job.inputs, job.inputs)
-    cdef Py_ssize_t position, count = 0
-    cdef double threshold = 0, owed, curvature, importance
-    for position in range(rows.count if rows.count > job.budget else 0):
-        if job.leverage[position] <= LONG:
-            threshold += curvature_for(job, group, position) * job.leverage[position] / job.budget
-    owed = threshold / 2
-    for position in range(rows.count):
-        curvature = curvature_for(job, group, position)
-        importance = curvature * job.leverage[position]
-        if importance < threshold and job.leverage[position] <= LONG:
-            owed += importance
-            curvature = threshold / job.leverage[position] if owed >= threshold else 0
-            owed -= threshold if owed >= threshold else 0
-        if curvature > 0:
-            own.index[count], own.shares[count] = fs_selected(&rows, position), curvature
-            count += 1
-        if count == CHUNK or (count and position == rows.count - 1):
+    cdef double threshold = group_curvatures(job, group, own.curvatures) / job.budget, chance
+    cdef Py_ssize_t position = 0, count, i
+    cdef long long owed = CERTAIN // 2
+    cdef const double *pulls = job.pulls
+    cdef bint takes_all = rows.count <= job.budget or not threshold > 1e-290
+    cdef double gain = 0 if takes_all else CERTAIN / threshold
+    while position < rows.count:
+        count = 0
+        # Chances add up in fixed point, so that no branch depends on them.
+        while position < rows.count and count < CHUNK:
+            chance = own.curvatures[position] * pulls[position] * gain
+            chance = chance if chance < CERTAIN else CERTAIN
+            chance = CERTAIN if takes_all or not pulls[position] else chance
+            owed += <long long>chance
+            own.index[count] = position
+            count += owed >= CERTAIN
+            owed &= CERTAIN - 1
+            position += 1
+        for i in range(count):
+            own.shares[i] = own.curvatures[own.index[i]]
+            if not takes_all and pulls[own.index[i]]:
+                own.shares[i] = max(own.shares[i], threshold / pulls[own.index[i]])
+            own.index[i] = fs_selected(&rows, own.index[i])
+        if count:
             add_chunk(job, own, count, block, slice, slices)
-            count = 0
 
 
 cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nogil:
@@ -161,7 +188,8 @@ cdef class BlockFactors:
             raise ValueError("The Hessian has not been placed.")
         job.sketch, job.inputs, job.budget = &hessian.sketch, inputs, budget
         job.groups = outputs if by_class else 1
-        job.leverage = <double *>vector(leverage, np.float64, hessian.job.rows.count)
+        pulls = leverage * (leverage <= LONG)
+        job.pulls = <double *>vector(pulls, np.float64, hessian.job.rows.count)
         job.penalty = <double *>vector(penalty, np.float64, inputs)
         self.arena = Arena()
         job.blocks = self.arena.padded(job.groups * inputs, inputs, type)
@@ -177,6 +205,7 @@ cdef class BlockFactors:
         job.parts = <Part *>scratch.take(parts * sizeof(Part))
         for part in range(parts):
             job.parts[part].buffer = scratch.padded(CHUNK, inputs, type)
+            job.parts[part].curvatures = <double *>scratch.take(8 * hessian.job.rows.count)
             job.parts[part].diagonal = <double *>scratch.take(8 * inputs)
             job.parts[part].weakest_pivot = 1
         with nogil:
