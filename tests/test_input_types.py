@@ -7,8 +7,14 @@ import pytest
 import reference
 import scipy.sparse as sp
 from estimators import each_estimator, fitted_scores, has_softmax, takes_sparse, takes_weights
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.metrics import accuracy_score
+
+import fastsoftmax as fs
+from fastsoftmax._kernels.labels import number_by_arrival
 
 # Small whole numbers, which every type holds exactly.
 X, y = reference.blobs(90, 6, 3, density=0.6)
@@ -121,7 +127,13 @@ def test_any_number_of_sparse_rows_predict_as_dense_ones(isa, model, fitted_on):
         pd.Series(WORDS[y], index=np.arange(len(y))[::-1]),
         pd.Series(WORDS[y], dtype="category"),
         pd.Series(y, dtype="Int64"),
+        pd.Series(WORDS[y], dtype="string"),
+        pd.Series(y * 7, dtype="category"),
         pl.Series(WORDS[y]),
+        pl.Series(WORDS[y], dtype=pl.Categorical),
+        WORDS[y].astype(bytes),
+        WORDS[y].repeat(2)[::2],
+        np.where(y == 0, np.resize([0.0, -0.0], len(y)), y),
         y - 1,
         y * 10**12,
         y.astype(np.float32),
@@ -133,6 +145,27 @@ def test_any_labels(model, labels):
     classes = np.unique(np.asarray(labels))
     assert model.fit(X, labels).classes_.tolist() == classes.tolist()
     assert model.predict(X).tolist() == classes[expected].tolist()
+    weights = np.arange(len(y))
+    assert model.score(X, labels, weights) == pytest.approx(
+        accuracy_score(y, expected, sample_weight=weights)
+    )
+
+
+def test_score_takes_unseen_classes_and_soft_labels_but_no_other_kind():
+    model = fs.SoftmaxRegression().fit(X, y)
+    assert model.score(X, np.where(y == 2, 9, y)) == np.mean((model.predict(X) == y) & (y != 2))
+    assert model.score(X, 0.7 * np.eye(3)[y] + 0.1) == model.score(X, y)
+    with pytest.raises(ValueError, match="string and number"):
+        model.score(X, WORDS[y])
+
+
+@given(st.lists(st.text("abé", max_size=6), min_size=1))
+def test_labels_are_numbered_by_arrival(words):
+    distinct = list(dict.fromkeys(words))
+    for dtype in (str, object):
+        numbers, rows = number_by_arrival(np.array(words, dtype))
+        assert numbers.tolist() == list(map(distinct.index, words))
+        assert rows.tolist() == list(map(words.index, distinct))
 
 
 @each_estimator()

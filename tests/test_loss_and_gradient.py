@@ -130,6 +130,14 @@ def test_one_hot(y):
     assert_array_equal(fs.one_hot(y, 100), np.eye(100)[rows], strict=True)
 
 
+@pytest.mark.parametrize("rows", [3000, 50_000])
+def test_one_hot_on_the_team(rows):
+    y = np.random.default_rng(0).integers(100, size=rows)
+    assert_array_equal(fs.one_hot(y, 100), np.eye(100)[y])
+    with pytest.raises(TypeError, match="dtype"):
+        fs.one_hot(y, dtype=object)
+
+
 def test_one_hot_of_nothing_and_of_narrow_types():
     assert fs.one_hot([], 3).shape == (0, 3)
     y = np.arange(256, dtype=np.uint8)

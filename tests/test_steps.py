@@ -1,6 +1,6 @@
 """The native step loop against the textbook loop, in every layout and division among threads."""
 
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -9,11 +9,13 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.stats import chisquare
 from sklearn.base import clone
 
 import fastsoftmax as fs
 from fastsoftmax._kernels.loss import Targets
 from fastsoftmax._kernels.rows import Rows
+from fastsoftmax._kernels.sampling import shuffled
 from fastsoftmax._kernels.trainer import Trainer
 
 
@@ -127,3 +129,10 @@ def test_every_layer_follows_finite_differences(loss):
                 before[place] = centre + offset
                 losses.append(reference.mean_loss(X, np.eye(3)[y], weights, intercepts, loss))
             assert centre - after[place] == pytest.approx((losses[0] - losses[1]) / 2e-6, abs=1e-7)
+
+
+def test_every_order_of_the_rows_is_as_likely():
+    orders = shuffled(np.array([3, 5, 8, 9], np.intp), 48_000, 7).reshape(-1, 4)
+    distinct, counts = np.unique(orders, axis=0, return_counts=True)
+    assert [tuple(order) for order in distinct] == list(permutations([3, 5, 8, 9]))
+    assert chisquare(counts).pvalue > 1e-3

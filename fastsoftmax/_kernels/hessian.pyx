@@ -12,7 +12,8 @@ from .alarm cimport raise_if_interrupted
 from .csrc cimport FS_FLOAT32, FS_FLOAT64, fs_kernels, fs_matrix, fs_selected, fs_selection
 from .loss cimport Truth
 from .matrix cimport (
-    CACHE_LINE, address, get, has_contiguous_rows, put, share_of, some_rows, transposed, within,
+    CACHE_LINE, address, get, has_contiguous_rows, prefetch, put, share_of, some_rows, transposed,
+    within,
 )
 from .passes cimport Job, LinearPass, Part, gradient_part, probabilities_of, stops
 from .products cimport product_cycles
@@ -114,15 +115,11 @@ cdef void describe_part(void *context, int part, int parts) noexcept nogil:
             describe_rows[double](sketch, rows, by_class, sketch.smoothing)
 
 
-cdef extern from * nogil:
-    void __builtin_prefetch(const void *address, int for_writing, int locality)
-
-
 cdef inline void prefetch_rows(fs_matrix source, fs_selection rows) noexcept nogil:
     cdef Py_ssize_t i, line
     for i in range(rows.count if 0 < source.col_step <= 8 else 0):
         for line in range(source.cols * source.col_step // CACHE_LINE + 1):
-            __builtin_prefetch(address(source, fs_selected(&rows, i), 0) + line * CACHE_LINE, 0, 2)
+            prefetch(address(source, fs_selected(&rows, i), 0) + line * CACHE_LINE)
 
 
 cdef void thinned_part(void *context, int part, int parts) noexcept nogil:

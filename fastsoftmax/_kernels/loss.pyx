@@ -7,7 +7,7 @@ from .csrc cimport (
     FS_FLOAT32, FS_LOG_TOTAL, FS_OTHERS, FS_PEAK, FS_SOFTMAX, FS_SUMMARY_FIELDS, FS_TOP,
     fs_matrix, fs_selected, fs_selection, fs_type,
 )
-from .matrix cimport address, has_contiguous_rows, some_rows
+from .matrix cimport address, has_contiguous_rows, prefetch, some_rows
 from .runtime cimport Arena, kernels, vector
 
 import numpy as np
@@ -205,6 +205,16 @@ cdef double loss_and_residual(const Truth *truth, fs_selection rows, const Scori
     """Returns the weighted sum of the losses of `room.scores`, and leaves `scale` times its
     gradient in `room.residual`."""
     cdef Scoring used = room[0]
+    cdef Py_ssize_t i, row
+    # The targets of shuffled rows arrive during the softmax.
+    for i in range(rows.count if rows.index else 0):
+        row = fs_selected(&rows, i)
+        if truth.labels:
+            prefetch(truth.labels + row)
+        else:
+            prefetch(truth.soft + row * truth.classes)
+        if truth.weights:
+            prefetch(truth.weights + row)
     used.scores = some_rows(room.scores, 0, rows.count)
     used.residual = some_rows(room.residual, 0, rows.count)
     if used.scores.type == FS_FLOAT32:

@@ -6,6 +6,13 @@ cdef enum:
     CACHE_LINE = 64
 
 
+cdef extern from * nogil:
+    """
+    #define fs_prefetch(address) __builtin_prefetch(address, 0, 2)
+    """
+    void prefetch "fs_prefetch"(const void *address)
+
+
 cdef inline Py_ssize_t real_size(fs_type type) noexcept nogil:
     return 4 if type == FS_FLOAT32 else 8
 

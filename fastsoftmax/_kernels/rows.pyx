@@ -5,11 +5,11 @@ from libc.stdint cimport int32_t
 
 from .csrc cimport fs_ahead, fs_finish, fs_matrix, fs_selected, fs_selection, fs_type
 from .matrix cimport (
-    absent, address, get, has_contiguous_rows, matrix, put, real_size, row_range, some_cols,
-    some_rows, transposed,
+    absent, address, get, has_contiguous_rows, matrix, put, real_size, row_range, share_of,
+    some_cols, some_rows, transposed, within,
 )
 from .products cimport multiply, scaled
-from .runtime cimport Arena, clear, kernels, real_type, vector, view
+from .runtime cimport Arena, clear, kernels, parts_for, real_type, run, vector, view
 
 import numpy as np
 
@@ -31,6 +31,29 @@ def check_compressed(starts, indices, Py_ssize_t major, Py_ssize_t minor, Py_ssi
     else:
         return
     raise ValueError(f"X is a malformed sparse matrix: {fault}.")
+
+
+cdef struct Taking:
+    const Source *source
+    fs_selection rows
+    fs_matrix out
+
+
+cdef void take_part(void *context, int part, int parts) noexcept nogil:
+    cdef Taking *job = <Taking *>context
+    cdef fs_matrix dense = job.source.dense, out
+    cdef fs_selection mine = share_of(job.rows, part, parts), rows
+    # Hardware follows only a few of a column-major array's columns at once.
+    cdef Py_ssize_t width = 16 if dense.col_step > dense.row_step > 0 else dense.cols
+    cdef Py_ssize_t done = 0, first
+    while done < mine.count:
+        rows, first = within(mine, done, 512), 0
+        done += rows.count
+        out = some_rows(job.out, rows.first - job.rows.first, rows.count)
+        while first < dense.cols:
+            read_block(job.source, rows, first, min(width, dense.cols - first),
+                       some_cols(out, first, min(width, dense.cols - first)))
+            first += width
 
 
 cdef class Rows:
@@ -97,13 +120,16 @@ cdef class Rows:
                 raise IndexError(f"X has no row {rows[i]}.")
         return fs_selection(rows, 0, count)
 
-    def take(self, index=None):
+    def take(self, index=None, n_threads=1):
         """These rows of a dense X, converted."""
         cdef fs_selection rows = self.select(index)
         if self.source.is_sparse:
             raise ValueError("Sparse rows are never made dense.")
         taken = np.empty((rows.count, self.source.cols), self.dtype)
-        read_block(&self.source, rows, 0, self.source.cols, view(taken))
+        cdef Taking job = Taking(&self.source, rows, view(taken))
+        cdef int parts = parts_for(<double>rows.count * self.source.cols, n_threads)
+        with nogil:
+            run(take_part, &job, parts)
         return taken
 
 

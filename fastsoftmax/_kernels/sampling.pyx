@@ -1,7 +1,8 @@
-"""Draws the rows that stand in for all of them in the Hessian."""
+"""Random choices of rows: those that stand in for all in the Hessian, and an epoch's order."""
 
 from libc.stdint cimport uint64_t
 
+from .matrix cimport prefetch
 from .runtime cimport vector
 
 import numpy as np
@@ -10,13 +11,32 @@ cdef enum:
     # Rows with less than this fraction of the mean importance are thinned whatever the budget.
     NEGLIGIBLE = 40
     PROBE = 8192
+    AHEAD = 32
 
 
 cdef inline double uniform(uint64_t state) noexcept nogil:
     """A number in [0, 1) that depends only on `state`, through a multiply-xorshift hash."""
     state *= 0x9E3779B97F4A7C15ULL
     state = (state ^ state >> 31) * 0xD6E8FEB86659FD93ULL
-    return <long long>((state ^ state >> 32) & 0xFFFFFFFFULL) * (1.0 / 4294967296.0)
+    state = (state ^ state >> 32) * 0xD6E8FEB86659FD93ULL
+    return <long long>(state >> 11) * (1.0 / 9007199254740992.0)
+
+
+def shuffled(rows, Py_ssize_t epochs, uint64_t seed):
+    """One shuffle of the intp `rows` after another. NumPy's waits for memory at every swap."""
+    cdef Py_ssize_t count = len(rows), i, place
+    cdef const Py_ssize_t *given = <Py_ssize_t *>vector(rows, np.intp, count)
+    order = np.empty(epochs * count, np.intp)
+    cdef Py_ssize_t *out = <Py_ssize_t *>vector(order, np.intp, epochs * count)
+    with nogil:
+        for _ in range(epochs):
+            for i in range(count):
+                prefetch(out + <Py_ssize_t>(uniform(seed + i + AHEAD) * min(i + AHEAD + 1, count)))
+                place = <Py_ssize_t>(uniform(seed + i) * (i + 1))
+                out[i] = out[place]
+                out[place] = given[i]
+            out, seed = out + count, seed + count
+    return order
 
 
 def draw_rows(doubts, norms, double mean_norm, double size, uint64_t seed):

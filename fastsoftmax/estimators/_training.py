@@ -50,6 +50,7 @@ class Training:
         rng: np.random.Generator,
     ) -> None:
         self.model, self.X, self.is_automatic = model, X, model.learning_rate == "auto"
+        self.dtype = compute_dtype(X.dtype)
         count = X.shape[0] if index is None else len(index)
         size = min(int(model.batch_size or count), count)
         shuffles = model.shuffle and size < count
@@ -57,9 +58,8 @@ class Training:
         self.batches = Batches(index, count, size, rng if shuffles else None, mapped)
         if shuffles and not (is_sparse(X) or mapped) and abs(X.strides[0]) < abs(X.strides[1]):
             # A shuffled row of a column-major array would cost a cache miss for each value.
-            X = np.ascontiguousarray(X)
+            X = Rows(X, X.dtype).take(None, model.n_threads) if X.dtype == self.dtype else X.copy()
 
-        self.dtype = compute_dtype(X.dtype)
         old_units = self._units(X) if model.n_steps_ else None
         if self.is_automatic:
             columns = column_statistics(X, labels.weights, index, model.n_threads)

@@ -161,8 +161,9 @@ def encoded_labels(y: Any, rows: int, classes: Array | None = None, name: str = 
             position = {label: number for number, label in enumerate(classes.tolist())}
             encoded = np.array([position.get(one, -1) for one in found.tolist()], np.int32)[encoded]
             if encoded.min() < 0:
+                row = encoded.argmin()
                 raise ValueError(
-                    f"{name} is {np.asarray(labels).tolist()[encoded.argmin()]!r} in row {encoded.argmin()}, "
+                    f"{name} is {np.asarray(labels).item(row)!r} in row {row}, "
                     "which is not among the model's classes."
                 )
     return Labels(found if classes is None else classes, encoded, None)

@@ -182,4 +182,5 @@ class RowBlock:
         # Scattered rows of a column-major array are slow to read, and a sample is read often.
         weights = None if self.weights is None else self.weights[index]
         targets = Targets(self.targets.y[index], self.targets.classes, weights, self.targets.loss)
-        return Sample(Rows(self.rows.take(index), self.rows.dtype), targets, None, factors, norms)
+        rows = Rows(self.rows.take(index, self.n_threads), self.rows.dtype)
+        return Sample(rows, targets, None, factors, norms)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
+from .._kernels.sampling import shuffled
 from .._kernels.trainer import Trainer
-from .schedule import shuffled, shuffled_in_pieces
+from .schedule import shuffled_in_pieces
 
 _RUN_WORK = 4e9  # multiplications, about a tenth of a second
 _RUN_STEPS = 1 << 14
@@ -38,7 +39,7 @@ class Batches:
         rows = np.arange(self.count) if self.index is None else self.index
         if self.mapped_row_bytes and self.epochs_per_order == 1:
             return shuffled_in_pieces(self.rng, rows, self.mapped_row_bytes)
-        return shuffled(self.rng, rows, self.epochs_per_order)
+        return shuffled(rows, self.epochs_per_order, self.rng.bit_generator.random_raw())
 
 
 def take_steps(

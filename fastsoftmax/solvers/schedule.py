@@ -29,11 +29,6 @@ def rate_factors(schedule: str, start: int, stop: int, total: int, earlier: int)
     return SCHEDULES[schedule](steps / total, earlier + steps)
 
 
-def shuffled(rng: np.random.Generator, rows: Array, epochs: int) -> Array:
-    order = np.tile(rows, (epochs, 1))
-    return rng.permuted(order, axis=1, out=order).ravel()
-
-
 def shuffled_in_pieces(rng: np.random.Generator, rows: Array, row_bytes: int) -> Array:
     """A shuffle that reads a file in large pieces, and mixes the rows of many pieces at a time.
 
