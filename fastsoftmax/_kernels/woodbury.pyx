@@ -8,8 +8,7 @@ from .alarm cimport is_interrupted, raise_if_interrupted
 from .csrc cimport FS_FLOAT32, fs_kernels, fs_matrix, fs_selection, fs_sparse
 from .lapack cimport factorise, solve_rows
 from .matrix cimport (
-    address, get, matrix, put, real_size, row_range, share_of, some_cols, some_rows, transposed,
-    within,
+    get, matrix, put, real_size, row_range, share_of, some_cols, some_rows, transposed, within,
 )
 from .rows cimport Rows, Source
 from .runtime cimport Arena, clear, copy, float64_like, kernels, parts_for, run, vector
