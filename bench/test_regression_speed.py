@@ -46,7 +46,8 @@ WORKLOADS = {
     "CLINC150": Workload(workloads.clinc150, 6, 100, 0.0478352, 0, {"lbfgs": 110}),
     "20news": Workload(workloads.news20, 6, 10, 0.3551255, 0, {"sag": 20}),
     "L1, MNIST 10,000": Workload(workloads.first_mnist_rows, 5, 0.1, 0.5559872, 1, {"Cyanure": 21}),
-    # These two optima are the lowest values that any solver has reached.
+    # The other optima are the lowest values that any solver has reached.
+    "20news counts": Workload(workloads.news20_counts, 2, 1, 0.0605102, 0, {"newton-cg": 16}),
     "L1, 20news": Workload(workloads.news20, 3, 10, 0.3106749, 1, {"saga": 2}),
     "Elastic net, 20news": Workload(workloads.news20, 3, 10, 0.4302649, 0.5, {"saga": 2}),
 }

@@ -121,13 +121,18 @@ def clinc150():
         return Data(X, arrays["y_train"], X_test, arrays["y_test"])
 
 
+def news20_counts():
+    paths = [str(data_path(f"20news/{part}.svm.gz")) for part in ("train", "test")]
+    X, y, X_test, y_test = load_svmlight_files(paths, zero_based=False)
+    return Data(X, y.astype(int), X_test, y_test.astype(int))
+
+
 @cache
 def news20():
     """TF-IDF of the word counts, as CSR."""
-    paths = [str(data_path(f"20news/{part}.svm.gz")) for part in ("train", "test")]
-    X, y, X_test, y_test = load_svmlight_files(paths, zero_based=False)
+    X, y, X_test, y_test = news20_counts()
     tfidf = TfidfTransformer().fit(X)
-    return Data(tfidf.transform(X), y.astype(int), tfidf.transform(X_test), y_test.astype(int))
+    return Data(tfidf.transform(X), y, tfidf.transform(X_test), y_test)
 
 
 def red_wine():

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from estimators import ESTIMATORS
 from hypothesis import HealthCheck, settings
@@ -29,3 +31,11 @@ def isa(request):
 def model(request):
     """See `estimators.each_estimator`."""
     return clone(ESTIMATORS[request.param])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_raises():
+    """A shell's background job starts with Ctrl-C ignored, which would fail the tests of it."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)

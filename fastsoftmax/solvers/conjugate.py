@@ -12,6 +12,7 @@ Operator = Callable[[Array, Array], None]  # writes its result to the second arr
 
 _LOOSE, _STRICT = 0.1, 0.025  # shares for has_levelled_off
 _SLACK = 100  # on a bound that only the worst case meets
+_LONGEST_PLATEAU = 300  # iterations
 # Under a rough preconditioner, fewer iterations than this cannot show that little is left.
 FEWEST_ROUGH_ITERATIONS = 10
 
@@ -71,7 +72,7 @@ def conjugate_gradients(
         blend(step, 1, direction, length, n_threads)
         gain = gains[-1] + length * energy / 2
         gains.append(gain)
-        if energy * overstatement <= _SLACK * max(gain, small_gain):
+        if count > _LONGEST_PLATEAU or energy * overstatement <= _SLACK * max(gain, small_gain):
             if gain > small_gain and count >= fewest_iterations and has_levelled_off(gains):
                 return Direction(step, gain, count, True)
             strictness = _STRICT * max(small_gain / gain, 1) if gain else 1

@@ -216,7 +216,7 @@ class SpanObjective(Objective):
         return found
 
     def _preconditioner(self, curvature: Curvature) -> tuple[Operator, float]:
-        """And its overstatement."""
+        """The operator, and the most by which it can overstate the curvature."""
         hessian, index = curvature.hessian, curvature.sample.index
         own = np.append(self.own, np.full(int(self.reading.intercept), -1))
         units = np.append(self.reading.units.scale[self.count :], [1] * self.reading.intercept)
