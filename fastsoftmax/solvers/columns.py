@@ -10,6 +10,7 @@ from .._kernels.rows import Rows
 
 # Past this many deviations from zero, a float32 intercept cannot cancel a column's mean.
 FLOAT32_OFFSET = 100.0
+_DROWNING = 1e5  # a variance over the penalty
 
 
 @dataclass
@@ -23,6 +24,12 @@ class ColumnStatistics:
     def squares(self, centred: bool) -> Array:
         """Each column's mean square, about its mean or about zero."""
         return self.variance if centred else self.variance + self.mean**2
+
+    def feel(self, l2: float) -> bool:
+        """Whether this penalty matters to most of the columns that vary."""
+        return 2 * np.count_nonzero(self.variance > _DROWNING * l2) < np.count_nonzero(
+            self.variance
+        )
 
     def centre(self) -> Array:
         """The mean, unless a few far values have dragged it out of the others' range.

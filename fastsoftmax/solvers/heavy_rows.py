@@ -28,8 +28,13 @@ class HeavyRows:
 
     def __init__(self, summary: Summary, n_threads: int) -> None:
         self.summary, self.n_threads = summary, n_threads
-        self.applies = summary.is_sparse and len(summary.columns.mean) > MOST_CHEAP_FEATURES
-        self.is_used = False
+        self.applies = self.is_used = False
+
+    def set_penalty(self, l2: float) -> None:
+        columns = self.summary.columns
+        is_large = self.summary.is_sparse and len(columns.mean) > MOST_CHEAP_FEATURES
+        self.applies = is_large and columns.feel(l2)
+        self.is_used &= self.applies
 
     def takes_over(self, found: Direction) -> bool:
         """Whether this solve brings them into use."""

@@ -70,6 +70,7 @@ class Objective:
         scale = self.reading.units.scale
         self.l2, self.penalty[: len(scale)] = strength, strength * scale**2
         self.damping = 0.0
+        self.heavy.set_penalty(strength)
 
     @property
     def is_penalised(self) -> bool:
@@ -195,7 +196,9 @@ class Objective:
             penalise(out, direction, ridge, self.centres, self.n_threads)
 
         def solve(precondition: Operator, patience: int, diagonal: Array | None) -> Direction:
-            features = slice(len(self.reading.units.scale))
+            features, overstatement = slice(len(self.reading.units.scale)), 1.0
+            if diagonal is not None and self.summary.columns.feel(self.l2):
+                overstatement = overstatement_of(diagonal[features], ridge[features])
             found = conjugate_gradients(
                 product,
                 precondition,
@@ -206,7 +209,7 @@ class Objective:
                 int(min(patience, heavy.patience)),
                 self.n_threads,
                 heavy.fewest_iterations * inverse.is_rough,
-                1 if diagonal is None else overstatement_of(diagonal[features], ridge[features]),
+                overstatement,
             )
             inverse.note(hessian, found.iterations)
             return found

@@ -10,9 +10,10 @@ from .._kernels.threads import thread_count
 from .blocks import Blocks, Reading, RowBlock, Summary
 from .columns import FLOAT32_OFFSET, Units
 from .elastic import ElasticObjective
+from .heavy_rows import MOST_CHEAP_FEATURES
 from .newton import Newton, Solution
 from .objective import Objective
-from .rotation import Rotation, suits_rotation
+from .rotation import Rotation, huge_columns, suits_rotation
 from .span import SpanObjective, is_wide, suits_span
 
 # How far below the others the intercept of a class without rows lies.
@@ -65,6 +66,17 @@ def _units(summary: Summary, intercept: bool, l2: float, has_l1: bool) -> tuple[
     return Units(shift.astype(dtype).astype(FLOAT64), scale), dtype
 
 
+def _rotation(block: RowBlock, intercept: bool, l2: float) -> Rotation | None:
+    summary = block.summary()
+    if not summary.is_sparse:
+        is_needed = is_wide(summary) and not suits_span(summary, intercept, l2)
+        return Rotation(block, intercept) if is_needed and suits_rotation(summary) else None
+    if len(summary.columns.mean) <= MOST_CHEAP_FEATURES:
+        return None
+    columns = huge_columns(summary, l2)
+    return Rotation(block, intercept, columns) if len(columns) > 1 else None
+
+
 class Problem:
     """`largest_C` is the weakest penalty to come, which sets the units and the precision."""
 
@@ -84,22 +96,20 @@ class Problem:
         if len(classes) < 2:
             raise ValueError("Only one class has any weight; a classifier needs two.")
         l2 = 1 / (largest_C * summary.columns.weight)
+        self.rotation = None
+        if l2 and not l1_ratio and isinstance(blocks, RowBlock):
+            self.rotation = _rotation(blocks, intercept, l2)
+        if self.rotation:
+            blocks, summary = self.rotation.block, self.rotation.block.summary()
         reading = Reading(*_units(summary, intercept, l2, bool(l1_ratio)), loss, classes)
         threads = thread_count(n_threads)
         self.objective: Objective
-        self.rotation = None
         if l1_ratio:
             self.objective = ElasticObjective(blocks, summary, reading, threads, l1_ratio)
-            return
-        if l2 and isinstance(blocks, RowBlock) and is_wide(summary):
-            if suits_span(summary, reading, l2):
-                self.objective = SpanObjective(blocks, summary, reading, threads, l2)
-                return
-            if suits_rotation(summary):
-                self.rotation = Rotation(blocks, intercept)
-                blocks, summary = self.rotation.block, self.rotation.block.summary()
-                reading = Reading(*_units(summary, intercept, l2, False), loss, classes)
-        self.objective = Objective(blocks, summary, reading, threads)
+        elif isinstance(blocks, RowBlock) and suits_span(summary, intercept, l2):
+            self.objective = SpanObjective(blocks, summary, reading, threads, l2)
+        else:
+            self.objective = Objective(blocks, summary, reading, threads)
 
     def first_active_C(self) -> float:
         """The C above which the L1 term lets a coefficient leave zero; inf if there is none."""

@@ -32,28 +32,34 @@ from .objective import Curvature, Objective
 
 _MOST_ITERATIONS = 2000
 _DENSE_BLOCK = 1 << 20  # values of a dense X that are converted at once
-# Bounds on a column's mean square over the penalty. Past the first, a sparse column keeps weights
-# of its own. Past the second, X X' would round the other columns away.
+# Bounds on a column's mean square over the penalty. Past the first, the tallest sparse columns keep
+# weights of their own. Past the second, X X' would round the other columns away.
 _OWN_WEIGHTS, _TALLEST = 1e4, 1e9
 
 
-def _heights(summary: Summary, reading: Reading) -> Array:
-    return summary.columns.squares(reading.intercept and not summary.is_sparse)
+def _heights(summary: Summary, intercept: bool) -> Array:
+    return summary.columns.squares(intercept and not summary.is_sparse)
 
 
 def is_wide(summary: Summary) -> bool:
     return len(summary.columns.mean) > max(1.5 * summary.rows, MOST_CHEAP_FEATURES)
 
 
-def suits_span(summary: Summary, reading: Reading, l2: float) -> bool:
+def suits_span(summary: Summary, intercept: bool, l2: float) -> bool:
     """Columns cannot be rescaled in the span, so few may curve far above the penalty."""
-    heights = _heights(summary, reading)
+    if not (l2 and is_wide(summary)):
+        return False
+    heights = _heights(summary, intercept)
     if summary.is_sparse:
-        is_tame = heights.max() < _TALLEST * l2
-        return bool(is_tame and np.count_nonzero(heights > _OWN_WEIGHTS * l2) <= summary.rows)
+        return int(np.count_nonzero(heights > _TALLEST * l2)) <= _most_own_columns(summary)
     # Past this many rows, X X' would cost more than the passes that it saves.
-    most_rows = min(500 * reading.outputs + 1000, (summary.budget / 16) ** 0.5)
+    classes = len(summary.class_totals)
+    most_rows = min(500 * (classes if classes > 2 else 1) + 1000, (summary.budget / 16) ** 0.5)
     return summary.rows <= most_rows and heights.max() < _TALLEST * l2
+
+
+def _most_own_columns(summary: Summary) -> int:
+    return summary.rows // 4
 
 
 class SpanObjective(Objective):
@@ -65,12 +71,14 @@ class SpanObjective(Objective):
         self.data, self.count, self.usual_iterations = block, block.count, 0
         self.X = block.X if block.index is None or not is_sparse(block.X) else block.X[block.index]
         self.mean = summary.columns.mean if reading.intercept else None
-        heights, squares = _heights(summary, reading), summary.columns.squares(reading.intercept)
-        is_tall = heights > _OWN_WEIGHTS * l2
-        self.own = np.flatnonzero(is_tall & summary.is_sparse)
+        heights = _heights(summary, reading.intercept)
+        squares = summary.columns.squares(reading.intercept)
+        tall = np.flatnonzero(heights > _OWN_WEIGHTS * l2)
+        tallest = tall[np.argsort(-heights[tall])[: _most_own_columns(summary) * summary.is_sparse]]
+        self.own = np.sort(tallest)
         self.squares = np.append(squares, [1] * reading.intercept)
         self.given_dtype = dtype = np.promote_types(reading.dtype, summary.dtype)
-        if is_tall.any() or not 1e-20 < heights.max() < 1e20:
+        if len(tall) or not 1e-20 < heights.max() < 1e20:
             dtype = FLOAT64
         elif summary.is_sparse:
             dtype = FLOAT32  # The scores only steer A. A tight tol still brings float64 back.
@@ -80,7 +88,7 @@ class SpanObjective(Objective):
         self.spanned = self.X
         if len(self.own):
             inputs = sparse.hstack([inputs, self.X[:, self.own]], "csr")
-            self.spanned = self.X[:, ~is_tall]
+            self.spanned = self.X[:, np.delete(np.arange(len(heights)), self.own)]
         scale = reading.units.scale[self.own]
         shift = None if self.mean is None else np.append(np.zeros(self.count), self.mean[self.own])
         units = Units(shift, np.append(np.ones(self.count), scale))
@@ -226,7 +234,7 @@ class SpanObjective(Objective):
         bend = self.heavy.bend if has_heavy_rows else hessian.class_curvature.mean()
         diagonal = (bend or 1.0) * self.squares
         # The span has one curvature for all its features. The other weights have their own.
-        level = self.l2 + (diagonal.sum() - diagonal[own].sum()) / self.count
+        level = self.l2 + np.delete(diagonal, own).sum() / self.count
         own_diagonal = diagonal[own] + self.l2 * (own >= 0)
         gains = level / (own_diagonal * units**2)
 
