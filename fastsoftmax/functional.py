@@ -192,4 +192,4 @@ def loss_and_gradient(
         require_finite(coef, "coef")
         # An intercept of -inf is a way to rule a class out.
         require_finite(np.maximum(intercept, 0), "intercept")
-    return value, gradient[:-1].T.astype(dtype), gradient[-1].astype(dtype)
+    return value, gradient[:-1].T.astype(dtype, copy=False), gradient[-1].astype(dtype)

@@ -27,9 +27,8 @@ class ColumnStatistics:
 
     def feel(self, l2: float) -> bool:
         """Whether this penalty matters to most of the columns that vary."""
-        return 2 * np.count_nonzero(self.variance > _DROWNING * l2) < np.count_nonzero(
-            self.variance
-        )
+        drowned = np.count_nonzero(self.variance > _DROWNING * l2)
+        return bool(2 * drowned < np.count_nonzero(self.variance))
 
     def centre(self) -> Array:
         """The mean, unless a few far values have dragged it out of the others' range.
