@@ -157,6 +157,7 @@ def test_score_takes_unseen_classes_and_soft_labels_but_no_other_kind():
     assert model.score(X, 0.7 * np.eye(3)[y] + 0.1) == model.score(X, y)
     with pytest.raises(ValueError, match="string and number"):
         model.score(X, WORDS[y])
+    assert model.fit(X, y + 1).score(X, np.eye(3)[y]) == model.score(X, y + 1)
 
 
 @given(st.lists(st.text("abé", max_size=6), min_size=1))

@@ -4,6 +4,8 @@ If P inverts a diagonal, the inverse of that diagonal + J' D J is P - P J' (1 / 
 The matrix in the middle is only as large as J has rows.
 """
 
+from libc.math cimport isfinite
+
 from .alarm cimport is_interrupted, raise_if_interrupted
 from .csrc cimport FS_FLOAT32, fs_kernels, fs_matrix, fs_selection, fs_sparse
 from .lapack cimport factorise, solve_rows
@@ -95,7 +97,8 @@ cdef void factor_part(void *context, int part, int parts) noexcept nogil:
                 put(block, i, j, get(block, i, j) - offsets[i] - offsets[j])
             # The margin keeps the inverse positive definite under rounding.
             put(block, i, i, get(block, i, i) + margin * raw + 1 / job.curvature[k * job.count + i])
-        if not factorise(block):
+        # An overflow anywhere reaches the last pivot.
+        if not (factorise(block) and isfinite(get(block, job.count - 1, job.count - 1))):
             clear(block)
 
 

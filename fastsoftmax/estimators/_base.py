@@ -44,6 +44,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         given = y, self.predict(X), sample_weight
         y, predicted, weights = (one.compute() if is_dask(one) else one for one in given)
         labels = encoded_labels(y, len(predicted))
+        if labels.y.ndim == 2:  # its columns are the model's classes
+            labels = encoded_labels(y, len(predicted), self.classes_)
         if isinstance(labels.classes[0], str) != isinstance(self.classes_[0], str):
             raise ValueError(
                 f"Mix of label input types (string and number): y holds {labels.classes[0]!r}, "
