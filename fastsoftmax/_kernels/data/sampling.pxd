@@ -1,3 +1,4 @@
+from cython cimport floating
 from libc.stdint cimport uint64_t
 
 
@@ -7,6 +8,22 @@ cdef inline double uniform(uint64_t state) noexcept nogil:
     state = (state ^ state >> 31) * 0xD6E8FEB86659FD93ULL
     state = (state ^ state >> 32) * 0xD6E8FEB86659FD93ULL
     return <long long>(state >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef inline double filling_rate(const floating *importance, Py_ssize_t count, Py_ssize_t stride,
+                                double size, double rate, double most) noexcept nogil:
+    """The factor from importance to chance at which about `size` rows are drawn, judged by every
+    `stride`th. A chance cannot pass 1, so the `rate` rises until the others use up the budget."""
+    cdef double expected
+    cdef Py_ssize_t i
+    for _ in range(12):
+        expected = 1
+        for i in range((count + stride - 1) // stride):
+            expected += stride * min(rate * importance[i * stride], 1.0)
+        if expected > 0.9 * size or rate >= most:
+            break
+        rate = min(rate * min((size / expected) ** 2, 16.0), most)
+    return rate
 
 
 cdef struct Draw:

@@ -1,4 +1,4 @@
-"""Cholesky factors of the Hessian's diagonal blocks: one for each class, or one for their mean."""
+"""Cholesky factors of the Hessian's diagonal blocks: one for each output, or one for their mean."""
 
 from libc.math cimport sqrt
 
@@ -10,7 +10,7 @@ from ..runtime.matrix cimport (
     address, get, put, row_range, share_of, some_cols, some_rows, transposed,
 )
 from ..linalg.products cimport multiply, product_cycles, scaled
-from ..data.sampling cimport Draw, draw_factor, new_draw
+from ..data.sampling cimport Draw, draw_factor, filling_rate, new_draw
 from ..data.rows cimport Source, read_dense
 from ..runtime.native cimport Arena, copy, float64_like, kernels, parts_for, run, vector, view
 
@@ -19,6 +19,7 @@ import numpy as np
 cdef enum:
     CHUNK = 128  # rows that join a Gram matrix at once
     PANEL = 48   # rows of a Gram matrix in one product
+    FILLING = 100  # the most by which the rows' chances rise, to use up a block's budget
 
 
 cdef struct Part:
@@ -70,6 +71,9 @@ cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
     for count in range(job.rows.count):
         total += leverage[count]
     cdef double rate = job.budget / total if job.budget < job.rows.count and total > 1e-290 else 0
+    if rate:
+        rate = filling_rate(leverage, job.rows.count, job.rows.count // 4096 | 1, job.budget, rate,
+                            FILLING * rate)
     cdef Draw draw = new_draw(group)
     while position < job.rows.count:
         count = 0
@@ -88,7 +92,7 @@ cdef void factor_block(const Job *job, Part *own, Py_ssize_t group) noexcept nog
     cdef fs_matrix block = some_rows(job.blocks, group * job.inputs, job.inputs)
     cdef Py_ssize_t j
     for j in range(job.inputs):
-        put(block, j, j, get(block, j, j) + job.penalty[j])
+        put(block, j, j, get(block, j, j) + job.penalty[group * job.inputs + j])
     own.weakest_pivot = min(own.weakest_pivot, factorise(block, own.diagonal))
 
 
@@ -121,8 +125,8 @@ cdef void solve_part(void *context, int part, int parts) noexcept nogil:
 
 
 cdef class BlockFactors:
-    """`curvature` and `leverage` have a row for each class, or one for all, and a column for each
-    of the Hessian's rows. `penalty` has a value for each input.
+    """`curvature` and `leverage` have a row for each block, and a column for each
+    of the Hessian's rows. `penalty` has a row for each block too.
 
     `weakest_pivot` is the smallest share of an input's curvature that the inputs before it leave
     unexplained, and 0 if a block could not be factored.
@@ -142,11 +146,10 @@ cdef class BlockFactors:
         job.source, job.rows, job.inputs, job.budget = source, hessian.job.rows, inputs, budget
         job.curvature = view(curvature)
         job.groups = job.curvature.rows
-        if job.groups != 1 and job.groups != outputs:
-            raise ValueError("Expected one block, or one for each output.")
+        outputs = outputs if job.groups == 1 else job.groups
         vector(curvature, np.float64, job.groups * job.rows.count)
         job.leverage = float64_like(leverage, job.curvature)
-        job.penalty = <double *>vector(penalty, np.float64, inputs)
+        job.penalty = <double *>vector(penalty, np.float64, job.groups * inputs)
         self.arena = Arena()
         job.blocks = self.arena.padded(job.groups * inputs, inputs, type)
         job.sides = self.arena.padded(outputs, inputs, type)

@@ -19,6 +19,7 @@ _ROWS_PER_INPUT, _FEWEST_ROWS, _MOST_ROWS_PER_INPUT = 20, 3000, 2000
 _SAMPLE_SCORES = 1 << 24  # a sample's probabilities, unless it needs more
 NEAR = 0.05  # a relative decrease below which it is the Hessian's error that spoils a step
 _SLOW = 0.25  # of one decrease to the one before
+_POOR = 0.5  # of the promised decrease
 _THINNED = 16  # times the rows; up to this size, a sample still thins the negligible ones
 _BLIND = 1e-2  # a step length
 # A model that missed the last decrease by some share is not worth solving closer (Eisenstat and
@@ -95,5 +96,5 @@ class InexactNewton(ABC):
         if length < _BLIND:
             # The step ran into rows that the sample lacks, and thinning may be what left them out.
             self.size = 4 * self.size if self.size < self.space.summary.rows else np.inf
-        elif decrease < NEAR and (length < 1 or (decrease < NEAR**2 and is_noisy)):
+        elif length < 1 or fall < _POOR * step.decrease or (decrease < NEAR**2 and is_noisy):
             self.size = 2 * self.size if self.size < _THINNED * self.space.summary.rows else np.inf

@@ -119,8 +119,10 @@ class SampledNewton(InexactNewton):
             product, precondition, point.gradient, point.coef.shape, reduction, patience, n_threads
         )
         self.preconditioner.note(hessian, found)
+        self.has_followed = whole is not None
         if self.secants and whole:
-            self.secants.follow(whole.scores(found.step[:inputs], n_threads, with_offset=False))
+            changes = whole.scores(found.step[:inputs], n_threads, with_offset=False)
+            self.secants.follow(changes, whole.shares())
         return found, sample, hessian
 
     def begin(self, objective: Objective, point: Point) -> None:
@@ -132,6 +134,8 @@ class SampledNewton(InexactNewton):
     def update(self, before: Point, step: Step, length: float, after: Point) -> None:
         super().update(before, step, length, after)
         self.preconditioner.drift += self.decrease
+        if length < 1 and self.secants and self.has_followed:
+            self.secants.note_walls(step.decrease)
         if length < CUT and self.can_keep_secants and self.secants is None:
             # As in renting skis, they are bought once cut steps have cost about their price.
             space = self.space

@@ -10,13 +10,12 @@ import numpy as np
 
 from ...._arrays import FLOAT32, Array
 from ...._kernels.linalg.vectors import penalise
-from ...._kernels.newton.cholesky import BlockFactors
 from ...._kernels.newton.hessian import Hessian
 from ....data.passes import Sample
 from ..cg import Ending, Operator, Solution
 from ..objective import Objective
 from ..parametrisations.columns import Columns
-from .blocks import block_factors
+from .blocks import Blocks
 from .loud_block import whitening
 from .woodbury import REPAYING_REDUCTION, SLOW_SOLVE, UNDERSTATEMENT, with_heavy_rows
 
@@ -39,7 +38,7 @@ _FRESH_ITERATIONS = 15  # new blocks need fewer, unless their sample missed rare
 _MOST_DRIFT, _FEW_ITERATIONS = 0.03, 6  # within both, old blocks serve as well as new ones
 # A block with a weaker pivot has lost a direction to rounding.
 _FLOAT32_PIVOT, _FLOAT64_PIVOT = 1e-4, 1e-10
-_HELD = 3e5  # curvature over penalty: up to here, as with one-hot columns, float32 sees the penalty
+_HELD = 1e8  # curvature over penalty: up to here, iterations make up for what float32 blocks blur
 _RARE = 60  # a column's largest square over its mean one
 _CHEAP_BLOCK = 600  # features
 _LOUD, _STANDS_OUT, _MOST_LOUD = 1e8, 1e4, 100  # see _loud_inputs
@@ -50,11 +49,12 @@ class Preconditioner:
         self.space, (self.inputs, self.outputs) = space, space.shape
         self.kind, self.size = Kind.DIAGONAL, space.curvature_dtype.itemsize
         self.has_rare_features = bool((space.extents**2 > _RARE * space.squares).any())
-        self.blocks: BlockFactors | None = None
+        self.blocks: Blocks | None = None
         self.spent = self.last_solve = 0.0  # since the last build, and in the last solve
         self.drift, self.last_iterations = 0.0, 0  # the relative decreases since the last build
         self.wasted, self.fresh_iterations = 0.0, 0  # beyond what new blocks took
         self.rows_per_input, self.is_stuck, self.is_slow = _ROWS_PER_INPUT, False, False
+        self.seeks_clusters = False
         self.loosest_reduction = 1.0  # of a solve that repays the last operator
 
     def operator(
@@ -160,13 +160,15 @@ class Preconditioner:
             self._build(objective, hessian, sample)
 
     def _build(self, objective: Objective, hessian: Hessian, sample: Sample) -> None:
-        self.blocks, self.spent, self.wasted, self.drift = None, 0.0, 0.0, 0.0
+        # Blocks that aged very fast will do so again, so some of their waste counts for the next.
+        ages = self.blocks is not None and self.kind == Kind.BY_CLASS
+        self.wasted = min(self.wasted / 2, 2 * self._price(self.kind, hessian)) if ages else 0.0
+        self.blocks, self.spent, self.drift = None, 0.0, 0.0
         importance = sample.importance
         norms = None if self.has_rare_features else importance.norms + importance.mean_norm
         by_class, rows = self.kind == Kind.BY_CLASS, self._block_rows(self.kind, hessian)
-        blocks = block_factors(
-            hessian, by_class, objective.penalty.l2, rows, norms, self.space.n_threads
-        )
+        l2, n_threads = objective.penalty.l2, self.space.n_threads
+        blocks = Blocks(hessian, by_class, self.seeks_clusters, l2, rows, norms, n_threads)
         if self.size == FLOAT32.itemsize and blocks.weakest_pivot < _FLOAT32_PIVOT:
             loudest = objective.loudness[: len(self.space.settings.units.scale)].max()
             if not (blocks.weakest_pivot and loudest * hessian.class_curvature.max() < _HELD):
@@ -176,7 +178,10 @@ class Preconditioner:
     def patience(self, hessian: Hessian) -> int:
         """The iterations after which a new build would have been cheaper."""
         price = self._price(self._better_kind(), hessian)
-        if self.spent and self.kind != Kind.DIAGONAL:
+        if self.spent and self.kind == Kind.BY_CLASS:
+            price = self._price(self.kind, hessian)
+            return int(_FEW_ITERATIONS + 2 + price / self._iteration_cost(self.kind, hessian))
+        if self.spent and self.kind == Kind.SHARED:
             price = min(price, self._price(self.kind, hessian) + 2 * self.last_solve)
         most = _MOST_ITERATIONS
         if self.space.summary.is_sparse and self.blocks is None and not self.is_slow:
@@ -186,6 +191,7 @@ class Preconditioner:
     def note(self, hessian: Hessian, found: Solution) -> None:
         if self.kind == Kind.BY_CLASS and not self.spent and found.iterations > _FRESH_ITERATIONS:
             self.rows_per_input = min(2 * self.rows_per_input, self.space.summary.rows)
+        self.seeks_clusters |= self.kind == Kind.BY_CLASS and found.iterations > _FRESH_ITERATIONS
         cost = self._iteration_cost(self.kind, hessian)
         if not self.spent:
             self.fresh_iterations = min(found.iterations, _FRESH_ITERATIONS // 2)
