@@ -21,7 +21,6 @@ const fs_kernels FS_TABLE = {
     .dot = dot,
     .axpy = axpy,
     .scale = scale,
-    .move = move,
     .all_finite = all_finite,
     .contenders = contenders,
     .add_up = add_up,

@@ -125,9 +125,6 @@ typedef struct {
     double (*dot)(const void *x, const void *y, ptrdiff_t count);
     void (*axpy)(double alpha, const void *x, void *y, ptrdiff_t count);
     void (*scale)(double alpha, void *x, ptrdiff_t count);
-    /* A coordinate's step: u += alpha x, and slope += alpha x * curvature. */
-    void (*move)(double alpha, const void *x, const void *curvature, void *slope, void *u,
-                 ptrdiff_t count);
     int (*all_finite)(const fs_matrix *x);
     /* Adds the rows of x to a ranking. Lists and counts the entries that are then not below their
      * column's limit, NaN among them. */

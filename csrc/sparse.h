@@ -79,8 +79,32 @@ INLINE void sparse_panel(int scatter, int vectors, int rest, ptrdiff_t offset, f
     }
 }
 
+/* With one contiguous column, a single sum would wait on each addition. */
+INLINE void sparse_column(int scatter, fs_sparse x, fs_selection rows, real *dense, fs_matrix thin,
+                          real alpha) {
+    const real *values = x.values;
+    for (ptrdiff_t i = 0; i < rows.count; i++) {
+        const ptrdiff_t row = fs_selected(&rows, i), stop = x.starts[row + 1];
+        const real factor = scatter ? alpha * *row_of(&thin, i) : 0;
+        real sums[SPARSE_VECTORS] = {0};
+        ptrdiff_t entry = x.starts[row];
+        UNROLLED for (int count = SPARSE_VECTORS; count > 0; count /= SPARSE_VECTORS)
+            for (; entry + count <= stop; entry += count)
+                UNROLLED for (int c = 0; c < count; c++) {
+                    real *feature = dense + x.columns[entry + c];
+                    if (scatter) *feature += factor * values[entry + c];
+                    else sums[c] += values[entry + c] * *feature;
+                }
+        if (!scatter) *row_of(&thin, i) = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+}
+
 INLINE void sparse_product(int scatter, const fs_sparse *x, const fs_selection *rows,
                            const fs_matrix *dense, const fs_matrix *thin, real alpha) {
+    if (dense->row_step == REAL_BYTES && dense->cols == 1) {
+        sparse_column(scatter, *x, *rows, (real *)dense->data, *thin, alpha);
+        return;
+    }
     if (dense->cols <= FEW_COLUMNS) {
         WITH_CONSTANT(cols, dense->cols, FEW_COLUMNS,
                       sparse_panel(scatter, cols / LANES, cols % LANES, 0, *x, *rows, *dense, *thin,

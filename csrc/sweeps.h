@@ -28,17 +28,6 @@ static void scale(double alpha, void *values, ptrdiff_t count) {
     EACH_VECTOR(at, n, count, store_part(x + at, (real)alpha * load_part(x + at, n), n));
 }
 
-static void move(double alpha, const void *column, const void *curvatures, void *slopes,
-                 void *scores, ptrdiff_t count) {
-    const real *x = column, *curvature = curvatures;
-    real *slope = slopes, *u = scores;
-    EACH_VECTOR(at, n, count, {
-        vec change = (real)alpha * load_part(x + at, n);
-        store_part(u + at, load_part(u + at, n) + change, n);
-        store_part(slope + at, load_part(slope + at, n) + change * load_part(curvature + at, n), n);
-    });
-}
-
 /* Row `first` alone or, `across`, that and the next rows in one lane each. */
 INLINE void curve_rows(int across, ptrdiff_t first, ptrdiff_t lanes, fs_matrix p, fs_matrix a,
                        fs_matrix u, fs_matrix out) {

@@ -12,6 +12,9 @@
 #define DOT_COLS (LANES < 4 ? LANES : 4)
 
 #define OUTER_DEPTH 128           /* rows of b's panel, which then stays in the L1 cache */
+#define PANEL_DEPTH (OUTER_DEPTH * 512 / VECTOR_BITS)
+#define PACKING_TILES 12          /* that repay a copy of the panel */
+#define SHORT_STEP 1024           /* bytes between its rows, up to which it needs none */
 #define DOT_VECTORS (3072 * 8 / VECTOR_BITS) /* of depth, for a tile to fit the L1 cache */
 #define L2_SHARE (192 * 1024)     /* bytes of a that stay in the L2 cache */
 #define LINE 64
@@ -90,6 +93,7 @@ INLINE void outer_tile(int rows, int vectors, ptrdiff_t last, const fs_matrix *a
     const char *column = a->data, *row = b->data;
     const ptrdiff_t a_row_step = a->row_step, a_col_step = a->col_step, b_step = b->row_step;
     fetcher f = *fetch;
+    UNROLLED for (int i = 0; i < rows; i++) __builtin_prefetch(row_of(c, i), 1);
     for (ptrdiff_t k = a->cols; k > 0; k--, column += a_col_step, row += b_step) {
         fetch_line(&f);
         vec right[OUTER_VECTORS];
@@ -122,13 +126,27 @@ INLINE void outer_panel(int vectors, ptrdiff_t last, fs_matrix a, fs_matrix b, f
     }
 }
 
+/* The first columns of b end to end, since its own rows may each lie on another page. The next
+ * columns are fetched meanwhile. */
+INLINE fs_matrix packed(fs_matrix b, vec *panel) {
+    for (ptrdiff_t k = 0; k < b.rows; k++)
+        UNROLLED for (int v = 0; v < OUTER_VECTORS; v++) {
+            panel[k * OUTER_VECTORS + v] = load(row_of(&b, k) + v * LANES);
+            __builtin_prefetch(row_of(&b, k) + (OUTER_VECTORS + v) * LANES, 0, 2);
+        }
+    b.data = (char *)panel, b.row_step = OUTER_VECTORS * sizeof(vec);
+    return b;
+}
+
 static __attribute__((noinline)) void outer_block(fs_matrix a, fs_matrix b, fs_matrix c,
                                                   ending end, fetcher *fetch) {
+    vec panel[OUTER_VECTORS * (PANEL_DEPTH + PANEL_DEPTH / 4)];
+    const int packs = a.rows >= PACKING_TILES * OUTER_ROWS && b.row_step > SHORT_STEP;
     for (ptrdiff_t left = b.cols; left > 0;) {
         const int vectors = tile_height((left + LANES - 1) / LANES, OUTER_VECTORS);
         const ptrdiff_t width = smaller(left, vectors * LANES), last = width - (vectors - 1) * LANES;
         if (width == OUTER_VECTORS * LANES)
-            outer_panel(OUTER_VECTORS, LANES, a, b, c, end, fetch);
+            outer_panel(OUTER_VECTORS, LANES, a, packs ? packed(b, panel) : b, c, end, fetch);
         else
             WITH_CONSTANT(count, vectors, OUTER_VECTORS,
                           outer_panel(count, last, a, b, c, end, fetch));
@@ -159,7 +177,7 @@ static void outer(const fs_matrix *a, const fs_matrix *b, const fs_matrix *c,
     fetch_next_row(&fetch);
     /* With few rows in a, b is read once, and short runs along its rows suit the memory best. */
     const ptrdiff_t depth = even_block(
-        a->cols, a->rows <= OUTER_ROWS && b->cols > 16 * LANES ? 16 : OUTER_DEPTH * 512 / VECTOR_BITS);
+        a->cols, a->rows <= OUTER_ROWS && b->cols > 16 * LANES ? 16 : PANEL_DEPTH);
     const ptrdiff_t height = L2_SHARE / OUTER_DEPTH / REAL_BYTES;
     for (ptrdiff_t i = 0; i < a->rows; i += height) {
         ptrdiff_t k = 0;

@@ -12,7 +12,9 @@ from .._kernels.losses.heads import HEAD_SIZE
 from .._kernels.losses.loss import Targets
 from .._kernels.losses.passes import LinearPass
 from .._kernels.losses.predict import Output, predict
+from .._kernels.newton.head_hessian import HeadHessian
 from .._kernels.newton.hessian import Hessian
+from ..functional import log_softmax
 from ..losses import loss_named
 from .labels import Labels
 from .scaling import Standardisation, shifted_sparse
@@ -200,6 +202,9 @@ class ArrayPasses:
 
     def evaluate(self, coef: Array) -> Evaluation:
         count, settings, heads = self.count, self.settings, None
+        is_flat = settings.keeps_heads and not (coef[0].any() or coef[: self.X.shape[1]].any())
+        if is_flat and self.targets.offset is None:
+            return self._evaluate_intercepts(coef)
         curvature = np.empty(count, FLOAT32)
         if settings.keeps_heads:
             shape = count, HEAD_SIZE
@@ -213,6 +218,26 @@ class ArrayPasses:
         tail_sums = None if heads is None else gradient - self.kernel.head_gradient()
         importance = RowImportance(curvature, self.norms, self.mean_norm, heads)
         return Evaluation(loss, gradient, importance, tail_sums)
+
+    def _evaluate_intercepts(self, coef: Array) -> Evaluation:
+        """All rows have the same probabilities, so each class's sum of rows replaces both products.
+        Any row has only its label in its head."""
+        settings, ones = self.settings, np.ones(self.count, FLOAT32)
+        logs = log_softmax(coef[-1] if settings.intercept else np.zeros(coef.shape[1]))
+        sample = self.as_sample(ones, RowImportance(ones, ones, 1.0, None), settings.dtype, True)
+        p, y, shares = np.exp(logs), sample.chosen(self.targets.y), sample.shares()
+        classes, own = y[:, None].repeat(HEAD_SIZE, 1), np.zeros((len(y), HEAD_SIZE), FLOAT32)
+        own[:, 0], sums = 1, np.empty(coef.shape)
+        HeadHessian(
+            self.rows, settings.intercept, self.index, len(p), classes, own, shares, ones, self.n_threads
+        ).product(None, sums)
+        own[:, 0] = p[y]
+        heads = Heads(classes, own, 1 - own[:, 0])
+        gradient = np.outer(sums.sum(axis=1), p)
+        tail_sums = gradient - sums * p
+        gradient -= sums
+        importance = RowImportance(shares.astype(FLOAT32), ones, 1.0, heads)
+        return Evaluation(-float(shares @ logs[y]), gradient, importance, tail_sums)
 
     def sample(self, evaluation: Evaluation, size: float, seed: int, dtype: np.dtype) -> Sample:
         importance: RowImportance = evaluation.importance

@@ -165,7 +165,7 @@ static void check_load(ptrdiff_t count, ptrdiff_t cols, layout order, fs_type ty
 }
 
 static void check_vectors(ptrdiff_t n) {
-    BEGIN_CASE("dot, axpy, scale and move of %td", n);
+    BEGIN_CASE("dot, axpy and scale of %td", n);
     const fs_matrix x = uniform(1, n, BY_ROWS, -1, 1), y = uniform(1, n, BY_ROWS, -1, 1),
                     before = copy_of(y);
     double sum = 0;
@@ -173,13 +173,6 @@ static void check_vectors(ptrdiff_t n) {
     expect("dot", kernels->dot(x.data, y.data, n), sum, 2.0 * (double)n);
     kernels->axpy(0.25, x.data, y.data, n);
     EACH_ENTRY(i, j, x) expect("axpy", get(y, i, j), get(before, i, j) + 0.25 * get(x, i, j), 2);
-    const fs_matrix u = copy_of(y), slope = copy_of(before);
-    kernels->move(0.25, x.data, before.data, slope.data, u.data, n);
-    EACH_ENTRY(i, j, x) {
-        const double change = 0.25 * get(x, i, j);
-        expect("a moved score", get(u, i, j), get(y, i, j) + change, 2);
-        expect("a moved slope", get(slope, i, j), get(before, i, j) * (1 + change), 2);
-    }
     const fs_matrix scaled = copy_of(x);
     kernels->scale(-0.5, scaled.data, n);
     EACH_ENTRY(i, j, x) expect("scale", get(scaled, i, j), -0.5 * get(x, i, j), 0);

@@ -37,21 +37,7 @@ cdef inline float *line(fs_matrix m, Py_ssize_t row) noexcept nogil:
 
 cdef inline float dot(const fs_kernels *leaf, const float *a, const float *b,
                       Py_ssize_t count) noexcept nogil:
-    """Here and below, two classes are too few to repay a call."""
-    return a[0] * b[0] + a[1] * b[1] if count == 2 else <float>leaf.dot(a, b, count)
-
-
-cdef inline void softmax(const fs_kernels *leaf, float *z, float *p,
-                         Py_ssize_t count) noexcept nogil:
-    cdef fs_matrix given, out
-    cdef float odds
-    if count == 2:
-        odds = expf(-fabsf(z[1] - z[0]))
-        p[z[1] > z[0]], p[not z[1] > z[0]] = 1 / (1 + odds), odds / (1 + odds)
-    else:
-        given = matrix(z, 1, count, count * sizeof(float), sizeof(float), FS_FLOAT32)
-        out = matrix(p, 1, count, count * sizeof(float), sizeof(float), FS_FLOAT32)
-        leaf.softmax(&given, &out, FS_SOFTMAX, NULL, NULL)
+    return <float>leaf.dot(a, b, count)
 
 
 cdef double settle_row(const fs_kernels *leaf, fs_matrix scratch, float *z, float *excess,
@@ -69,6 +55,8 @@ cdef double settle_row(const fs_kernels *leaf, fs_matrix scratch, float *z, floa
     cdef float *damped = line(scratch, DAMPED)
     cdef float *ones = line(scratch, ONES)
     cdef float *p = excess
+    cdef fs_matrix logits = matrix(z, 1, classes, 4 * classes, 4, FS_FLOAT32)
+    cdef fs_matrix trial_p = some_rows(scratch, TRIAL, 1)
     cdef float mean, longest = LONGEST_RISE, one = 1
     cdef double error, moved = 0, rise = 0, rounding
     for k in range(classes):
@@ -86,7 +74,7 @@ cdef double settle_row(const fs_kernels *leaf, fs_matrix scratch, float *z, floa
             for k in range(classes):
                 z[k] += min(step[k] * (residual[k] - mean), longest)
         p = line(scratch, TRIAL)
-        softmax(leaf, z, p, classes)
+        leaf.softmax(&logits, &trial_p, FS_SOFTMAX, NULL, NULL)
         ones[label] = 0
         p[label] = -dot(leaf, p, ones, classes)
         ones[label] = 1
@@ -110,26 +98,30 @@ cdef double settle_row(const fs_kernels *leaf, fs_matrix scratch, float *z, floa
     return max(rise, moved)
 
 
-cdef inline float row_dot(const fs_sparse *x, Py_ssize_t row, const float *w) noexcept nogil:
-    """With one column of weights, a single sum would wait on each addition."""
-    cdef const float *values = <const float *>x.values
-    cdef Py_ssize_t entry = x.starts[row], stop = x.starts[row + 1]
-    cdef float a = 0, b = 0, c = 0, d = 0
-    while entry + 4 <= stop:
-        a += values[entry] * w[x.columns[entry]]
-        b += values[entry + 1] * w[x.columns[entry + 1]]
-        c += values[entry + 2] * w[x.columns[entry + 2]]
-        d += values[entry + 3] * w[x.columns[entry + 3]]
-        entry += 4
-    for entry in range(entry, stop):
-        a += values[entry] * w[x.columns[entry]]
-    return (a + b) + (c + d)
-
-
-cdef inline void add_row(const fs_sparse *x, Py_ssize_t row, float factor, float *w) noexcept nogil:
-    cdef Py_ssize_t entry
-    for entry in range(x.starts[row], x.starts[row + 1]):
-        w[x.columns[entry]] += factor * (<const float *>x.values)[entry]
+cdef inline double settle_pair(float score, float *z, float *excess, int32_t label, float stiffness,
+                               bint is_first, float *change) noexcept nogil:
+    """The same in one unknown: the log odds of the class that is not the label."""
+    cdef float one = 1, sign = 1 - 2 * label, before = excess[1 - label], q = before
+    cdef float odds = z[0], first = sign * score - odds, residual = first
+    cdef float longest = 2 * LONGEST_RISE, tail, moved = 0, rise = 0
+    cdef int trial
+    for trial in range(MOST_TRIALS):
+        if is_first and trial == 0:
+            odds += residual
+        else:
+            residual /= one + stiffness * q * (one - q)
+            # Only a step towards even odds, and past them, can outrun its tangent.
+            odds += min(max(residual, -longest), longest) if residual * odds <= 0 else residual
+        tail = expf(-fabsf(odds))
+        q = (one if odds > 0 else tail) / (one + tail)
+        rise = (q - before) * first if trial == 0 and not is_first else rise
+        moved = stiffness * (q - before)
+        residual = sign * score - odds - moved
+        if not residual * residual > ROW_ERROR * moved * moved + ROUNDING * (
+                4 + stiffness * q * stiffness * q):
+            break
+    z[0], excess[1 - label], excess[label], change[0] = odds, q, -q, sign * (q - before)
+    return max(rise, moved * (q - before))
 
 
 cdef void fetch_row(const fs_sparse *x, Py_ssize_t row) noexcept nogil:
@@ -165,7 +157,7 @@ cdef class DualAscent:
         cdef Py_ssize_t count = rows.source.rows, classes = targets.target.classes
         cdef Py_ssize_t outputs = len(intercepts)
         if not (rows.is_sparse and rows.source.type == FS_FLOAT32 and targets.target.labels
-                and targets.target.rows == count and 0 < outputs <= classes <= outputs + 1
+                and targets.target.rows == count and 0 < outputs and classes == max(outputs, 2)
                 and (targets.offset is None or targets.target.offset.cols == outputs)):
             raise ValueError("Expected sparse float32 rows, and a label for each.")
         self.rows, self.targets, self.keep, self.arena = rows, targets, (costs, squares), Arena()
@@ -176,7 +168,7 @@ cdef class DualAscent:
         self.excess = np.zeros((count, classes), np.float32)
         self.imbalance = <double *>self.arena.take(8 * outputs)
         self.is_visited = <char *>self.arena.take(count)
-        self.logits = self.arena.compact(count, classes, FS_FLOAT32)
+        self.logits = self.arena.compact(count, outputs, FS_FLOAT32)
         self.scratch = self.arena.padded(SCRATCH_ROWS, classes, FS_FLOAT32)
         cdef Py_ssize_t k
         for k in range(classes):
@@ -199,6 +191,9 @@ cdef class DualAscent:
         cdef double *rises = <double *>vector(self.rises, np.float64, q.rows)
         cdef double *imbalance = self.imbalance
         cdef double constant = self.constant, value = 0, unchecked = 0, cost, stiffness, moved
+        cdef double along, rise
+        cdef float *excess
+        cdef float *z
         cdef int32_t label
         cdef int alarm = 0
         if chosen.index == NULL:
@@ -207,32 +202,30 @@ cdef class DualAscent:
             for i in range(chosen.count):
                 if is_interrupted(&alarm, 0, &unchecked, self.rows.source.row_entries * q.cols):
                     break
-                row, later = chosen.index[i], chosen.index[min(i + 1, chosen.count - 1)]
+                row, later = chosen.index[i], chosen.index[min(i + 2, chosen.count - 1)]
                 one, cost, label = row_range(row, 1), self.costs[row], target.labels[row]
+                prefetch(x.starts + chosen.index[min(i + 8, chosen.count - 1)])
                 fetch_row(x, later)
                 for k in range(1 + q.row_step // CACHE_LINE):
                     prefetch(address(q, later, 0) + k * CACHE_LINE)
                     prefetch(address(self.logits, later, 0) + k * CACHE_LINE)
-                if outputs == 1:
-                    score[0] = row_dot(x, row, line(weights, 0))
-                else:
-                    leaf.sparse_gather(x, &one, &weights, &scores)
-                value -= cost * (line(q, row)[label]
-                                 + dot(leaf, line(scratch, SCORES), line(q, row), q.cols) / 2)
+                leaf.sparse_gather(x, &one, &weights, &scores)
+                excess = line(q, row)
+                along = dot(leaf, score, excess, outputs) if first == 0 else score[0] * excess[1]
+                value -= cost * (excess[label] + along / 2)
                 for k in range(outputs):
                     score[k] += <float>intercepts[k]
                 for k in range(outputs if target.offset.data else 0):
                     score[k] += get(target.offset, row, k)
-                # One column of weights moves both classes, each by half.
-                stiffness = cost * (self.squares[row] + constant) / (1 + first)
-                rises[row] = cost / 2 * settle_row(leaf, scratch, line(self.logits, row),
-                                                   line(q, row), label, stiffness,
-                                                   not self.is_visited[row])
-                self.is_visited[row] = True
-                if outputs == 1:
-                    add_row(x, row, -cost * changed[0], line(weights, 0))
+                stiffness, z = cost * (self.squares[row] + constant), line(self.logits, row)
+                if first:
+                    rise = settle_pair(score[0], z, excess, label, stiffness,
+                                       not self.is_visited[row], changed)
                 else:
-                    leaf.sparse_scatter(x, &one, &change, -cost, &weights)
+                    rise = settle_row(leaf, scratch, z, excess, label, stiffness,
+                                      not self.is_visited[row])
+                rises[row], self.is_visited[row] = cost / 2 * rise, True
+                leaf.sparse_scatter(x, &one, &change, -cost, &weights)
                 for k in range(outputs):
                     moved = cost * constant * changed[k]
                     imbalance[k] -= moved

@@ -5,31 +5,17 @@ from libc.stdint cimport int32_t
 from ..data.rows cimport Rows, Source, input_buffer, read_block
 from ..losses.heads cimport HEAD
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
-from ..runtime.csrc cimport fs_kernels, fs_matrix, fs_selected, fs_selection
+from ..runtime.csrc cimport fs_matrix, fs_selected, fs_selection, fs_sparse
 from ..runtime.matrix cimport (
-    CACHE_LINE, address, prefetch, row_range, share_of, some_cols, some_rows, transposed, within,
+    CACHE_LINE, address, get, matrix, prefetch, put, real_size, row_range, share_of, some_cols,
+    some_rows, transposed, within,
 )
 from ..runtime.native cimport Arena, clear, copy, float64_like, kernels, parts_for, run, vector
 
 import numpy as np
 
 cdef enum:
-    BLOCK = 2  # rows that are converted at once
-
-
-cdef struct Job:
-    const Source *source
-    fs_selection rows
-    const int32_t *classes
-    const float *probabilities
-    const double *weights
-    const float *tails
-    bint sums_curvature
-    fs_matrix given, out  # float64, a row for each input
-    fs_matrix direction   # a row for each class, as in `totals`
-    fs_matrix *buffers
-    fs_matrix *totals
-    int parts, alarm
+    BLOCK = 16  # rows that are converted at once
 
 
 cdef inline void prefetch_rows(fs_matrix source, fs_selection rows) noexcept nogil:
@@ -39,9 +25,9 @@ cdef inline void prefetch_rows(fs_matrix source, fs_selection rows) noexcept nog
             prefetch(address(source, fs_selected(&rows, i), 0) + line * CACHE_LINE)
 
 
-cdef void add_row(const Job *job, Py_ssize_t position, const char *x,
-                  fs_matrix total) noexcept nogil:
-    cdef const fs_kernels *leaf = kernels(total.type)
+cdef int row_changes(const Job *job, Py_ssize_t position, fs_matrix x, fs_matrix changes,
+                     int32_t *columns) noexcept nogil:
+    """Lists the classes that get this row, and its factor in each. Returns their number."""
     cdef const int32_t *classes = job.classes + position * HEAD
     cdef const float *p = job.probabilities + position * HEAD
     cdef double scores[HEAD]
@@ -51,33 +37,49 @@ cdef void add_row(const Job *job, Py_ssize_t position, const char *x,
         mass += p[used]
         used += 1
     if not mass > 0 or (used == 1 and not tail):
-        return
+        return 0
     for entry in range(0 if job.sums_curvature else used):
-        scores[entry] = leaf.dot(x, address(job.direction, classes[entry], 0), total.cols)
-        mean += p[entry] * scores[entry] / mass
+        if x.cols == 1:
+            scores[entry] = get(x, 0, 0) * get(job.direction, classes[entry], 0)
+        else:
+            scores[entry] = kernels(x.type).dot(x.data, address(job.direction, classes[entry], 0),
+                                                x.cols)
+        mean += p[entry] * scores[entry]
+    mean /= mass
     for entry in range(used):
         if job.sums_curvature:
             change = 1 - p[entry] / mass * (1 - tail)
         else:
             change = (scores[entry] - mean) + tail * mean
-        leaf.axpy(job.weights[position] * p[entry] * change, x, address(total, classes[entry], 0),
-                  total.cols)
+        put(changes, 0, entry, job.weights[position] * p[entry] * change)
+        columns[entry] = classes[entry]
+    return used
 
 
 cdef void product_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
-    cdef fs_selection mine = share_of(job.rows, part, parts), rows
-    cdef fs_matrix buffer = job.buffers[part]
+    cdef fs_selection mine = share_of(job.rows, part, parts), rows, listed
+    cdef fs_matrix buffer = job.buffers[part], changes
+    cdef double values[BLOCK * HEAD]
+    cdef int32_t columns[BLOCK * HEAD]
+    cdef Py_ssize_t starts[BLOCK + 1]
+    cdef fs_sparse heads = fs_sparse(&values[0], &columns[0], &starts[0])
     cdef Py_ssize_t done = 0, i
     cdef double unchecked = 0
+    changes, starts[0] = matrix(values, 1, BLOCK * HEAD, 0, real_size(buffer.type), buffer.type), 0
     clear(job.totals[part])
-    while done < mine.count and not is_interrupted(&job.alarm, part, &unchecked, 8 * buffer.cols):
+    while done < mine.count and not is_interrupted(&job.alarm, part, &unchecked,
+                                                   2 * BLOCK * buffer.cols):
         rows = within(mine, done, BLOCK)
         done += rows.count
         read_block(job.source, rows, 0, job.source.cols, buffer)
-        prefetch_rows(job.source.dense, within(mine, done, BLOCK))
         for i in range(rows.count):
-            add_row(job, rows.first + i, address(buffer, i, 0), job.totals[part])
+            prefetch_rows(job.source.dense, within(mine, done + i, 1))
+            starts[i + 1] = starts[i] + row_changes(job, rows.first + i, some_rows(buffer, i, 1),
+                                                    some_cols(changes, starts[i], HEAD),
+                                                    columns + starts[i])
+        listed = row_range(0, rows.count)
+        kernels(buffer.type).sparse_scatter(&heads, &listed, &buffer, 1, &job.totals[part])
 
 
 cdef void load_part(void *context, int part, int parts) noexcept nogil:
@@ -87,18 +89,22 @@ cdef void load_part(void *context, int part, int parts) noexcept nogil:
          some_rows(job.direction, own.first, own.count))
 
 
+cdef fs_matrix collected(const Job *job, fs_selection classes) noexcept nogil:
+    """Adds up these classes' totals in those of the first part, and returns them."""
+    cdef fs_matrix total = some_rows(job.totals[0], classes.first, classes.count)
+    cdef Py_ssize_t k
+    cdef int other
+    for k in range(classes.count):
+        for other in range(1, job.parts):
+            kernels(total.type).axpy(1, address(job.totals[other], classes.first + k, 0),
+                                     address(total, k, 0), total.cols)
+    return total
+
+
 cdef void collect_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
     cdef fs_selection own = share_of(row_range(0, job.direction.rows), part, parts)
-    cdef fs_matrix total = job.totals[0]
-    cdef Py_ssize_t k
-    cdef int other
-    for k in range(own.first, own.first + own.count):
-        for other in range(1, job.parts):
-            kernels(total.type).axpy(1, address(job.totals[other], k, 0), address(total, k, 0),
-                                     total.cols)
-    copy(transposed(some_rows(total, own.first, own.count)),
-         some_cols(job.out, own.first, own.count))
+    copy(transposed(collected(job, own)), some_cols(job.out, own.first, own.count))
 
 
 cdef class HeadHessian:
@@ -107,10 +113,6 @@ cdef class HeadHessian:
     A row's curvature is that among the classes of its head. With `tails`, it is also that between
     them and a tail whose scores stay as they are.
     """
-
-    cdef Job job
-    cdef Arena arena
-    cdef object keep
 
     def __cinit__(self, Rows rows not None, bint intercept, index, Py_ssize_t n_classes,
                   classes not None, probabilities not None, weights not None, tails, n_threads):

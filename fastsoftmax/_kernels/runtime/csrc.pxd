@@ -74,8 +74,6 @@ cdef extern from "kernels.h" nogil:
         double (*dot)(const void *x, const void *y, Py_ssize_t count) noexcept nogil
         void (*axpy)(double alpha, const void *x, void *y, Py_ssize_t count) noexcept nogil
         void (*scale)(double alpha, void *x, Py_ssize_t count) noexcept nogil
-        void (*move)(double alpha, const void *x, const void *curvature, void *slope, void *u,
-                     Py_ssize_t count) noexcept nogil
         void (*curve)(const fs_matrix *p, const fs_matrix *a, const fs_matrix *u,
                       const fs_matrix *out) noexcept nogil
         int (*all_finite)(const fs_matrix *x) noexcept nogil

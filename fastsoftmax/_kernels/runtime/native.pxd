@@ -20,6 +20,7 @@ cdef void clear(fs_matrix m) noexcept nogil
 
 cdef class Arena:
     cdef void *newest
+    cdef object arrays
     cdef bint is_shared
     cdef void *take(self, Py_ssize_t size, Py_ssize_t gap=*) except NULL
     cdef fs_matrix padded(self, Py_ssize_t rows, Py_ssize_t cols, fs_type type,

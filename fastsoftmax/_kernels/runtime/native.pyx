@@ -1,7 +1,7 @@
 """The one module that links csrc/: instruction sets, the thread team, and memory for kernels."""
 
 cimport numpy as cnp
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport sqrt
 from libc.string cimport memset
 
@@ -31,8 +31,9 @@ cdef double WAKE_CYCLES = 50_000
 cdef double SHARE_CYCLES = 3_000
 cdef double default_threads = 1, default_expires = 0
 cdef Py_ssize_t LONGEST_GAP = 256 * 1024
-# Smaller blocks are cleared at once. A lazily zeroed page that is read first faults twice.
-cdef Py_ssize_t FRESH_PAGES = 8 * 1024 * 1024
+# From this size on, NumPy asks the system for huge pages, which are far cheaper to fault in and to
+# read at random.
+cdef Py_ssize_t HUGE_BLOCK = 4 * 1024 * 1024
 
 
 def supported_isas():
@@ -212,16 +213,17 @@ cdef class Arena:
     """Zeroed memory that lives as long as this object. No two blocks share a cache line."""
 
     cdef void *take(self, Py_ssize_t size, Py_ssize_t gap=0) except NULL:
-        # Each block begins with the address of the block before it.
         cdef void **block
-        if size >= FRESH_PAGES:
-            block = <void **>PyMem_RawCalloc(1, size + 3 * CACHE_LINE + gap)
-        else:
-            block = <void **>PyMem_RawMalloc(size + 3 * CACHE_LINE + gap)
-            if block != NULL:
-                memset(block, 0, size + 3 * CACHE_LINE)
+        cdef cnp.ndarray huge
+        if size >= HUGE_BLOCK:
+            huge = np.zeros(size + 3 * CACHE_LINE + gap, np.uint8)
+            self.arrays = huge, self.arrays
+            return <void *>((<size_t>huge.data // CACHE_LINE + 1) * CACHE_LINE)
+        # Each block begins with the address of the block before it.
+        block = <void **>PyMem_RawMalloc(size + 3 * CACHE_LINE + gap)
         if block == NULL:
             raise MemoryError(f"Cannot allocate {size:,} bytes of working memory.")
+        memset(block, 0, size + 3 * CACHE_LINE)
         block[0] = self.newest
         self.newest = block
         return <void *>((<size_t>block // CACHE_LINE + 2) * CACHE_LINE)

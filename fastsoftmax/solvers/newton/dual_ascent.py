@@ -9,6 +9,7 @@ import numpy as np
 from ..._arrays import FLOAT32, Array
 from ..._kernels.data.moments import squared_row_norms
 from ..._kernels.data.rows import Rows
+from ..._kernels.data.sampling import shuffled
 from ..._kernels.newton.dual_ascent import DualAscent
 from ...data.dataset import ArrayDataset
 from ...data.passes import targets_of
@@ -61,17 +62,18 @@ def ascended(
     constant = _CONSTANT * float(shares @ squares) * settings.intercept
     ascent = DualAscent(rows, targets, costs, squares, intercepts, constant)
 
-    random, visits, earlier = np.random.default_rng(0), 0, np.inf
+    everyone, visits, earlier = np.arange(count), 0, np.inf
     for sweep in range(min(sweeps, _MOST_SWEEPS)):
-        value, rise = ascent.sweep(random.permutation(count), _DRIFT / count), ascent.rises.sum()
+        value = ascent.sweep(shuffled(everyone, 1, visits), _DRIFT / count)
+        rise = ascent.rises.sum()
         visits += count
         # The first sweep's rise is understated, so it tells nothing of the rate.
         if sweep > 1 and not _MARGIN * tol * value * earlier < rise**2 < (_STALLED * earlier) ** 2:
             break
         earlier, busy = rise, np.flatnonzero(ascent.rises > _BUSY * rise / count)
-        for _ in range(_REVISITS if sweep else 0):
-            ascent.sweep(random.permutation(busy), _DRIFT / count)
-            visits += len(busy)
+        if sweep:
+            ascent.sweep(shuffled(busy, _REVISITS, visits), _DRIFT / count)
+            visits += _REVISITS * len(busy)
     space.pass_count += round(visits / count)
 
     coef = ascent.weights if is_plain else ascent.weights * scale[:, None]
