@@ -78,6 +78,20 @@ enum {
     FS_SUMMARY_FIELDS
 };
 
+/* A row of dual coordinate ascent, which keeps probabilities q. */
+typedef struct {
+    ptrdiff_t classes, label;
+    const void *scores;
+    void *logits;      /* of q, unless this `is_first` visit */
+    void *excess;      /* q less the target, which keeps the digits of a row that is nearly certain */
+    void *change;      /* receives that of q */
+    fs_matrix scratch; /* three rows, padded to whole vectors */
+    int is_first, most_trials;
+    double stiffness;
+    double longest_rise;    /* of a logit in one trial, since the exponential outruns its tangent */
+    double error, rounding; /* allowed in squares: beside the scores' change, and for each score */
+} fs_dual_row;
+
 typedef enum { FS_SGD, FS_MOMENTUM, FS_ADAM } fs_optimizer;
 
 /* One optimiser step. Adam's bias correction is already part of `rate` and `epsilon`. */
@@ -102,6 +116,18 @@ typedef struct {
     /* Each row of out = (I - p 1') diag(a) (I - 1 p') u, the form of both losses' Hessians in the
      * scores. All four matrices are contiguous along the same axis. */
     void (*curve)(const fs_matrix *p, const fs_matrix *a, const fs_matrix *u, const fs_matrix *out);
+    /* The diagonals of those Hessians, under |a|. Optional: `weights` first scale the rows of a in
+     * place, and `traces` receives each diagonal's sum. */
+    void (*diagonal)(const fs_matrix *p, const fs_matrix *a, const void *weights,
+                     const fs_matrix *out, void *traces);
+    /* Turns each row of u into d = u - its mean under p; both are contiguous along columns. Gives
+     * the least d that has any probability, or 0. If that is at least -1, it returns a bound on
+     * sum(share KL(p (1 + d) || p)), by (1 + d) log(1 + d) - d <= d^2 / 2 - d^3 / 6 + d^4 / 3. */
+    double (*relative_changes)(const fs_matrix *p, const fs_matrix *u, const void *shares,
+                               double *least);
+    /* Solves logits + stiffness (softmax(logits) - q) = scores by Newton's method, and moves q
+     * there. Returns about twice the rise of the dual. */
+    double (*settle)(const fs_dual_row *row);
 
     /* c = a b. Both need contiguous rows in c. `outer` needs them in b too; `dots` needs them
      * in a, and contiguous columns in b. `ahead` is optional. */
@@ -115,6 +141,11 @@ typedef struct {
                           const fs_matrix *out);
     void (*sparse_scatter)(const fs_sparse *x, const fs_selection *rows,
                            const fs_matrix *factors, double alpha, const fs_matrix *dense);
+    /* The dot products of x with some contiguous rows, and the addition of its multiples to them. */
+    void (*chosen_dots)(const void *x, const fs_matrix *dense, const int32_t *rows, int count,
+                        double *dots);
+    void (*chosen_axpy)(const void *x, const fs_matrix *dense, const int32_t *rows, int count,
+                        double *factors);
 
     /* Contiguous rows out = (source[rows] - shift) * scale, from any type and strides.
      * `shift` and `scale` are optional and hold one value a column. */

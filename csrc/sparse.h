@@ -132,4 +132,38 @@ static void sparse_scatter(const fs_sparse *x, const fs_selection *rows, const f
     sparse_product(1, x, rows, dense, factors, (real)alpha);
 }
 
+/* A dense row meets `count` rows of a matrix, and is read once for all of them. */
+INLINE void meet_rows(int scatter, int count, const real *x, const fs_matrix *dense,
+                      const int32_t *rows, double *values) {
+    real *met[SPARSE_VECTORS];
+    vec held[SPARSE_VECTORS];
+    UNROLLED for (int i = 0; i < count; i++)
+        met[i] = row_of(dense, rows[i]), held[i] = splat(scatter ? (real)values[i] : 0);
+    const ptrdiff_t length = dense->cols;
+    EACH_VECTOR(at, n, length, {
+        const vec own = load_part(x + at, n);
+        UNROLLED for (int i = 0; i < count; i++)
+            if (scatter) store_part(met[i] + at, load_part(met[i] + at, n) + held[i] * own, n);
+            else held[i] += load_part(met[i] + at, n) * own;
+    });
+    UNROLLED for (int i = 0; i < count; i++) if (!scatter) values[i] = sum_lanes(held[i]);
+}
+
+INLINE void meet_all(int scatter, const real *x, const fs_matrix *dense, const int32_t *rows,
+                     int count, double *values) {
+    for (int done = 0; done < count; done += SPARSE_VECTORS)
+        WITH_CONSTANT(some, smaller(count - done, SPARSE_VECTORS), SPARSE_VECTORS,
+                      meet_rows(scatter, some, x, dense, rows + done, values + done));
+}
+
+static void chosen_dots(const void *x, const fs_matrix *dense, const int32_t *rows, int count,
+                        double *dots) {
+    meet_all(0, x, dense, rows, count, dots);
+}
+
+static void chosen_axpy(const void *x, const fs_matrix *dense, const int32_t *rows, int count,
+                        double *factors) {
+    meet_all(1, x, dense, rows, count, factors);
+}
+
 #endif

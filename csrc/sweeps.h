@@ -28,37 +28,6 @@ static void scale(double alpha, void *values, ptrdiff_t count) {
     EACH_VECTOR(at, n, count, store_part(x + at, (real)alpha * load_part(x + at, n), n));
 }
 
-/* Row `first` alone or, `across`, that and the next rows in one lane each. */
-INLINE void curve_rows(int across, ptrdiff_t first, ptrdiff_t lanes, fs_matrix p, fs_matrix a,
-                       fs_matrix u, fs_matrix out) {
-#define AT(m) (across ? (real *)(m.data + at * m.col_step) + first : row_of(&m, first) + at)
-#define EACH_CLASS(...)                                 \
-    if (across)                                         \
-        for (ptrdiff_t at = 0; at < p.cols; at++) {     \
-            const ptrdiff_t n = lanes;                  \
-            __VA_ARGS__;                                \
-        }                                               \
-    else                                                \
-        EACH_VECTOR(at, n, p.cols, __VA_ARGS__)
-    vec mean = {0}, pull = {0};
-    EACH_CLASS(mean += load_part(AT(p), n) * load_part(AT(u), n));
-    if (!across) mean = splat(sum_lanes(mean));
-    EACH_CLASS(pull += load_part(AT(a), n) * (load_part(AT(u), n) - mean));
-    if (!across) pull = splat(sum_lanes(pull));
-    EACH_CLASS(store_part(
-        AT(out), load_part(AT(a), n) * (load_part(AT(u), n) - mean) - load_part(AT(p), n) * pull, n));
-#undef EACH_CLASS
-#undef AT
-}
-
-static void curve(const fs_matrix *p, const fs_matrix *a, const fs_matrix *u,
-                  const fs_matrix *out) {
-    if (p->col_step == REAL_BYTES)
-        for (ptrdiff_t i = 0; i < p->rows; i++) curve_rows(0, i, 0, *p, *a, *u, *out);
-    else
-        EACH_VECTOR(first, lanes, p->rows, curve_rows(1, first, lanes, *p, *a, *u, *out));
-}
-
 static int all_finite(const fs_matrix *x) {
     /* x - x has no bit set unless it is NaN. */
     bits seen = {0};

@@ -36,6 +36,7 @@ class PassSettings:
     classes: Array  # positions of the classes that have any weight
     scale: float  # one over the total weight
     keeps_heads: bool = False
+    head_floor: float = 0.0  # a probability too small for a head
 
     @property
     def intercept(self) -> bool:
@@ -209,12 +210,13 @@ class ArrayPasses:
         if settings.keeps_heads:
             shape = count, HEAD_SIZE
             heads = Heads(np.empty(shape, np.int32), np.empty(shape, FLOAT32), curvature.copy())
-        if self.norms is None:
-            norms = np.empty(count, FLOAT32)
-            loss, gradient = self.kernel.gradient(coef, settings.scale, curvature, norms, heads)
+        norms = np.empty(count, FLOAT32) if self.norms is None else None
+        loss, gradient = self.kernel.gradient(
+            coef, settings.scale, curvature, norms, heads, settings.head_floor
+        )
+        if norms is not None:
             self.norms, self.mean_norm = norms, float(norms.sum()) / count or 1.0
-        else:
-            loss, gradient = self.kernel.gradient(coef, settings.scale, curvature, None, heads)
+        assert self.norms is not None
         tail_sums = None if heads is None else gradient - self.kernel.head_gradient()
         importance = RowImportance(curvature, self.norms, self.mean_norm, heads)
         return Evaluation(loss, gradient, importance, tail_sums)
@@ -284,6 +286,8 @@ def columns_in_units(
     if inputs is not None:
         features = inputs[inputs < width]
         shift, scale = None if shift is None else shift[features], scale[features]
+        if not len(features):
+            return np.ones((len(inputs), count))
         if is_sparse(X) or index is None:
             X = X[:, features]
         else:
@@ -291,17 +295,17 @@ def columns_in_units(
     if is_sparse(X):
         X, index = (X if index is None else X[index]).toarray(), None
     columns = np.ones((width + (shift is not None) if inputs is None else len(inputs), count))
-    if len(scale):
-        columns[: len(scale)] = Rows(X, FLOAT64, shift, scale).take(index).T
+    columns[: len(scale)] = Rows(X, FLOAT64, shift, scale).take(index).T
     return columns
 
 
 def _rows_in_units(X: Matrix, units: Standardisation, dtype: np.dtype) -> Rows:
-    shift = units.shift
-    if shift is not None and is_sparse(X):
-        far = np.where(abs(shift * units.scale) > _FAR_FROM_ZERO, shift, 0)
-        X, shift = shifted_sparse(X, far), shift - far
-    return Rows(X, dtype, shift, units.scale)
+    shift, scale = units.shift, units.scale
+    if not is_sparse(X):
+        return Rows(X, dtype, shift, scale)
+    if shift is not None and (is_far := abs(shift * scale) > _FAR_FROM_ZERO).any():
+        X, shift = shifted_sparse(X, shift * is_far), shift * ~is_far
+    return Rows(X, dtype, shift, None if (scale == 1).all() else scale)
 
 
 def targets_of(labels: Labels, offset: Array | None, settings: PassSettings) -> Targets:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import FLOAT64, Array, Matrix, is_sparse, require_finite
+from .._kernels.data.columns import centres, moments_of
 from .._kernels.data.moments import column_sums
 from .._kernels.data.rows import Rows
 
@@ -31,15 +32,7 @@ class ColumnStatistics:
         return bool(2 * drowned < np.count_nonzero(self.variance))
 
     def centre(self) -> Array:
-        """The mean, unless a few far values have dragged it out of the others' range.
-
-        A variance near its greatest possible, (mean - low) (high - mean), shows two clusters. If
-        one end is then far nearer than the other, the bulk of the column lies there.
-        """
-        below, above = self.mean - self.low, self.high - self.mean
-        near = np.where(below < above, -below, above)
-        is_dragged = (2 * self.variance > below * above) & (16 * near * near < self.variance)
-        return self.mean + near * is_dragged
+        return centres(self)
 
     def sparse_centre(self) -> Array:
         """Only a column that is mostly filled can have a mean above its deviation, so centring
@@ -97,21 +90,15 @@ def column_statistics(
     """Weighted statistics of the rows in `index`, or of all. Raises if those are not finite."""
     count = X.shape[0] if index is None else len(index)
     weight = count if weights is None else (weights if index is None else weights[index]).sum()
-    if is_sparse(X):
-        origin = np.zeros(X.shape[1])
-        rows = Rows(X, FLOAT64)
-    else:
-        # Measured from one of the rows, a large offset costs no digits and a constant is exact.
-        origin = X[0 if index is None else index[0]].astype(FLOAT64)
-        rows = Rows(X, FLOAT64, origin)
-    sums = column_sums(rows, weights, index, n_threads)
-    if not np.isfinite(sums[1]).all():
+    # Measured from one of the rows, a large offset costs no digits and a constant is exact.
+    origin = None if is_sparse(X) else X[0 if index is None else index[0]].astype(FLOAT64)
+    sums = column_sums(Rows(X, FLOAT64, origin), weights, index, n_threads)
+    if (moments := moments_of(sums, origin, weight)) is None:
         require_finite(X, "X")
         column = np.isfinite(sums[1]).argmin()
         raise ValueError(f"X has values too large to square in column {column}; rescale it.")
-    mean = sums[0] / weight
-    variance = np.maximum(sums[1] / weight - mean * mean, 0)
-    columns = ColumnStatistics(weight, origin + mean, variance, origin + sums[2], origin + sums[3])
+    mean, variance, low, high = moments
+    columns = ColumnStatistics(weight, mean, variance, low, high)
     if is_sparse(X) and (far := np.flatnonzero(mean * mean > _CANCELLING * variance)).size:
         # Only nearly full columns lie that far from zero, so as dense ones they take no more room.
         again = column_statistics(X[:, far].toarray(), weights, index, n_threads)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
+from .._kernels.proximal.norms import row_lengths
 from ..data.dataset import Dataset, Fold
 from ..losses import loss_named
 from ..models.selection import leading_features
-from ..penalties.ridge import row_lengths
 from ..solvers.newton.path import Guide
 from ..solvers.newton.problem import Model
 from ._exact import ExactClassifier

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._arrays import Array
-from .._kernels.proximal.products import largest_sizes
-from .ridge import Ridge, row_lengths
+from .._kernels.proximal import norms
+from .ridge import Ridge
 
 
 class ElasticNet(Ridge):
@@ -12,6 +12,7 @@ class ElasticNet(Ridge):
 
     is_smooth = False
     centres = False  # it prefers a median of zero
+    is_grouped = False
 
     def __init__(self, l2: Array, l1: Array, n_threads: int) -> None:
         super().__init__(l2, n_threads)
@@ -24,23 +25,18 @@ class ElasticNet(Ridge):
     def sizes(self, coef: Array) -> Array:
         return abs(coef)
 
-    def largest_sizes(self, coef: Array) -> Array:
-        return largest_sizes(np.ascontiguousarray(coef), False)
-
     def norm(self, coef: Array) -> float:
-        return float((self.l1 @ self.sizes(coef)).sum())
+        return norms.norm(coef, self.l1, self.is_grouped)
 
     def norm_slope(self, coef: Array, direction: Array) -> float:
-        sizes, slopes = self.sizes(coef), self.sizes(direction)
-        np.divide(self.pooled(coef * direction), sizes, out=slopes, where=sizes > 0)
-        return float((self.l1 @ slopes).sum())
+        return norms.norm_slope(coef, direction, self.l1, self.is_grouped)
 
     def loudness(self, squares: Array) -> Array:
         hold = self.l2 + self.l1**2
         return np.divide(squares, hold, out=np.full(len(squares), np.inf), where=hold > 0)
 
     def on_face(self, coef: Array, moved: Array) -> Array:
-        return np.where((self.pooled(coef * moved) > 0) | (self.l1[:, None] == 0), moved, 0)
+        return norms.on_face(coef, moved, self.l1, self.is_grouped)
 
     def on(self, inputs: Array) -> Ridge:
         l2, l1 = self.l2[inputs], self.l1[inputs]
@@ -59,24 +55,7 @@ class ElasticNet(Ridge):
     def feasible_share(self, pull: Array, slack: Array) -> float:
         """How much of -G lies in the norm's dual ball. Without an L2 term, the conjugate is finite
         only there."""
-        largest = self.largest_sizes(pull) - slack
-        outside = (largest > self.l1) & (self.l1 > 0)
-        return float((self.l1[outside] / largest[outside]).min(initial=1)) * (1 - 1e-15)
+        return norms.feasible_share(pull, self.l1, slack, self.is_grouped)
 
     def fenchel_gap(self, coef: Array, gradient: Array, slack: Array, loss: float) -> float:
-        pull = self.l2[:, None] * coef - gradient
-        # Most inputs are zero and should be. Those with endless slack are as good as solved.
-        counts = (self.largest_sizes(coef) > 0) | ~(self.largest_sizes(pull) <= self.l1)
-        inputs = np.flatnonzero(counts & (slack < np.inf))
-        own = type(self)(self.l2[inputs], self.l1[inputs], self.n_threads)
-        coef, pull, slack = coef.take(inputs, 0), pull.take(inputs, 0), slack[inputs]
-        share = own.feasible_share(pull, slack)
-        shrunk = own._gap_at(coef, share * pull, slack) + (1 - share) * loss
-        return min(shrunk, own._gap_at(coef, pull, slack)) if own.l2.any() else shrunk
-
-    def _gap_at(self, coef: Array, pull: Array, slack: Array) -> float:
-        """The norm takes what it can of the pull, -G, and the L2 term takes the rest."""
-        sizes, l1 = self.sizes(pull), self.l1[:, None]
-        taken = pull * np.divide(l1, sizes, out=np.ones_like(sizes), where=sizes > l1)
-        rest = row_lengths(pull - taken - self.l2[:, None] * coef) - slack * coef.shape[1] ** 0.5
-        return max(self.norm(coef) - float(np.vdot(taken, coef)), 0) + self._quadratic(rest)
+        return norms.fenchel_gap(coef, gradient, self.l1, self.l2, slack, loss, self.is_grouped)

@@ -3,18 +3,15 @@
 import numpy as np
 
 from .._arrays import Array
+from .._kernels.proximal.norms import row_lengths
 from .elastic_net import ElasticNet
-from .ridge import row_lengths
 
 
 class GroupLasso(ElasticNet):
-    centres = True
+    centres = is_grouped = True
 
     def pooled(self, products: Array) -> Array:
         return np.einsum("ij->i", products)[:, None]
 
     def sizes(self, coef: Array) -> Array:
         return row_lengths(coef)[:, None]
-
-    def largest_sizes(self, coef: Array) -> Array:
-        return row_lengths(coef)

@@ -5,11 +5,7 @@ import numpy as np
 from .._arrays import Array
 from .._kernels.linalg.vectors import penalise
 from .._kernels.newton.terms import squares_over
-from .._kernels.proximal.products import largest_sizes
-
-
-def row_lengths(matrix: Array) -> Array:
-    return largest_sizes(np.ascontiguousarray(matrix, float), True)
+from .._kernels.proximal.norms import row_lengths
 
 
 class Ridge:

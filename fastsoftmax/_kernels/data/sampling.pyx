@@ -2,8 +2,9 @@
 
 from libc.stdint cimport uint64_t
 
+from ..runtime.csrc cimport FS_FLOAT32
 from ..runtime.matrix cimport prefetch
-from ..runtime.native cimport vector
+from ..runtime.native cimport kernels, vector
 
 import numpy as np
 
@@ -13,7 +14,6 @@ cdef enum:
     # Rows with less than this fraction of the mean importance are thinned whatever the budget.
     NEGLIGIBLE = 40
     LONG = 20     # times the mean squared length
-    PROBE = 8192  # rows that estimate the count of a draw
     AHEAD = 32
 
 
@@ -34,12 +34,6 @@ def shuffled(rows, Py_ssize_t epochs, uint64_t seed):
     return order
 
 
-cdef inline float importance(float curvature, float norm, float mean_norm,
-                             float floor) noexcept nogil:
-    """The floor rises with a row's length, since long rows are those with rare features."""
-    return (curvature + floor * min(norm, <float>10 * mean_norm)) * (norm + mean_norm)
-
-
 def draw_rows(row_curvature, norms, double mean_norm, double size, uint64_t seed):
     """Positions of about `size` rows at most, and factors that make their sums unbiased.
 
@@ -48,45 +42,36 @@ def draw_rows(row_curvature, norms, double mean_norm, double size, uint64_t seed
     2016). The very longest are always drawn. A small sample also takes some rows of little
     curvature, since a rare feature may have no others (Hesterberg, 1995).
     """
-    cdef Py_ssize_t count = len(row_curvature), stride = count // PROBE | 1, kept = 0, i
+    cdef Py_ssize_t count = len(row_curvature), kept = 0, i
     cdef const float *curvature = <float *>vector(row_curvature, np.float32, count)
     cdef const float *norm = <float *>vector(norms, np.float32, count)
-    cdef double total = 0, rate = 0, floor, expected, chance, drawn
-    cdef double long_norm = max(LONG, 8 * count / max(size, 1)) * mean_norm
-    cdef int _round
-    with nogil:
-        for i in range(count):
-            total += curvature[i] * (norm[i] + mean_norm)
-        floor = DEFENCE * max(1 - 4 * size / count, 0.0) * total / (2 * mean_norm * count)
-        total += floor * 3 * mean_norm * count
-        floor /= mean_norm
-        if total > 0:
-            rate = min(size, <double>count) / total
-        # A chance cannot pass 1, so the rate rises until the others use up the budget.
-        for _round in range(8 if total > 0 else 0):
-            expected, i = 1, 0
-            while i < count:
-                expected += stride * min(rate * importance(curvature[i], norm[i], mean_norm, floor),
-                                         1.0)
-                i += stride
-            if expected > 0.9 * size or rate >= NEGLIGIBLE * count / total:
-                break
-            rate = min(rate * min(size / expected, 8.0), NEGLIGIBLE * count / total)
-
     cdef Py_ssize_t room = <Py_ssize_t>min(<double>count, 2 * size + 100)
     positions, factors = np.empty(room + 1, np.intp), np.empty(room + 1)
+    importances = np.empty(count, np.float32)
     cdef Py_ssize_t *position = <Py_ssize_t *>vector(positions, np.intp, room + 1)
     cdef double *factor = <double *>vector(factors, np.float64, room + 1)
+    cdef float *importance = <float *>vector(importances, np.float32, count)
+    cdef double total = mean_norm * float(row_curvature.sum()), rate = 0, drawn
+    cdef double long_norm = max(LONG, 8 * count / max(size, 1)) * mean_norm
+    cdef float mean = mean_norm, longest = 10 * mean_norm, floor
     cdef Draw draw
     with nogil:
+        total += kernels(FS_FLOAT32).dot(curvature, norm, count)
+        drawn = DEFENCE * max(1 - 4 * size / count, 0.0) * total / (2 * mean_norm * count)
+        total, floor = total + drawn * 3 * mean_norm * count, drawn / mean_norm
+        for i in range(count):
+            # The floor rises with a row's length, since long rows are those with rare features.
+            importance[i] = (curvature[i] + floor * min(norm[i], longest)) * (norm[i] + mean)
+        if total > 0:
+            rate = filling_rate(importance, count, count // PROBE | 1, size,
+                                min(size, <double>count) / total, NEGLIGIBLE * count / total)
         while True:
             kept, draw = 0, new_draw(seed)
             for i in range(count):
-                chance = rate * importance(curvature[i], norm[i], mean_norm, floor)
-                drawn = draw_factor(&draw, 1 if norm[i] > long_norm else max(chance, 0.0))
-                if drawn:
-                    position[min(kept, room)], factor[min(kept, room)] = i, drawn
-                    kept += 1
+                drawn = draw_factor(&draw,
+                                    1 if norm[i] > long_norm else max(rate * importance[i], 0.0))
+                position[min(kept, room)], factor[min(kept, room)] = i, drawn
+                kept += drawn > 0
             if kept <= room or not rate > 0:
                 break
             rate, long_norm = rate / 2, 2 * long_norm + 1

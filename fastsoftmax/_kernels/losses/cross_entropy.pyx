@@ -6,7 +6,7 @@ from ..runtime.csrc cimport (
     FS_FLOAT32, FS_LOG_TOTAL, FS_OTHERS, FS_SOFTMAX, FS_TOP, fs_matrix, fs_selected, fs_selection,
 )
 from ..runtime.matrix cimport address, as_stored
-from ..runtime.native cimport kernels
+from ..runtime.native cimport copy, kernels
 from .loss cimport TargetView, Workspace, coming_curvature, new_loss, shortfall
 
 
@@ -23,6 +23,8 @@ cdef double cross_entropy(const TargetView *target, fs_selection rows, Workspace
         row_weights[i] = scale * target.weights[fs_selected(&rows, i)] if target.weights else scale
     kernels(work.scores.type).softmax(&work.scores, &work.residual, FS_SOFTMAX, row_weights,
                                       summary)
+    if work.weighted_p.data:
+        copy(work.residual, work.weighted_p)
     for i in range(n):
         row = fs_selected(&rows, i)
         z, p = <floating *>address(work.scores, i, 0), <floating *>address(work.residual, i, 0)

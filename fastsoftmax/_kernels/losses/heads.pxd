@@ -15,6 +15,7 @@ cdef struct Heads:
     int32_t *classes
     float *probabilities
     float *tails  # each row's other probabilities, summed
+    float floor   # the probability that any rival but the first must pass
 
 
 cdef void keep_heads(const TargetView *target, const Block *block, const Workspace *work,

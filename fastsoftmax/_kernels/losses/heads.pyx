@@ -40,11 +40,21 @@ cdef int rank_rivals(const floating *residual, Py_ssize_t step, Py_ssize_t count
     return used
 
 
+cdef floating largest(const floating *residual, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef floating even = 0, odd = max(residual[(count - 1) * step], 0)
+    cdef Py_ssize_t k
+    for k in range(count // 2):
+        even, odd = max(residual[2 * k * step], even), max(residual[(2 * k + 1) * step], odd)
+    return max(even, odd)
+
+
 cdef void keep_typed(const TargetView *target, const Block *block, const Workspace *work,
                      const floating *row_weights, Heads heads, fs_matrix total) noexcept nogil:
     cdef Py_ssize_t step = work.residual.col_step // sizeof(floating), i
     cdef const floating *residual
     cdef floating sizes[HEAD]
+    cdef double factors[HEAD]
+    cdef floating floor
     cdef int32_t *classes
     cdef float *probabilities
     cdef double unweigh, tail
@@ -54,25 +64,29 @@ cdef void keep_typed(const TargetView *target, const Block *block, const Workspa
         classes, probabilities = heads.classes + i * HEAD, heads.probabilities + i * HEAD
         classes[0] = target.labels[fs_selected(&block.rows, i)]
         sizes[0] = residual[classes[0] * step]
-        used = rank_rivals(residual, step, target.classes, -sizes[0] / RIVALS, classes, sizes)
+        floor = max(-sizes[0] / RIVALS, row_weights[i] * heads.floor)
+        used = rank_rivals(residual, step, target.classes, floor, classes, sizes)
+        if used == 1:  # the proof needs each row to link its label to some other class
+            floor = largest(residual, step, target.classes) * <floating>0.999
+            used = min(rank_rivals(residual, step, target.classes, floor, classes, sizes), 2)
         unweigh, tail = 1.0 / row_weights[i] if row_weights[i] > 0 else 0, 0
         for place in range(HEAD):
             if place < used:
-                tail -= sizes[place]
+                tail, factors[place] = tail - sizes[place], sizes[place]
                 probabilities[place] = max(sizes[place] * unweigh + (place == 0), 0.0)
             else:
                 classes[place], probabilities[place] = classes[0], 0
         heads.tails[i] = max(tail * unweigh, 0.0)
-        for place in range(used if total.data else 0):
-            kernels(total.type).axpy(sizes[place], address(block.dense, i, 0),
-                                     address(total, classes[place], 0), total.cols)
+        if total.data:
+            kernels(total.type).chosen_axpy(address(block.dense, i, 0), &total, classes, used,
+                                            factors)
 
 
 cdef void keep_heads(const TargetView *target, const Block *block, const Workspace *work,
                      Heads heads, Py_ssize_t position, fs_matrix total) noexcept nogil:
     """Writes the block's heads from `position` on, and adds their gradient to `total`, if any."""
     heads = Heads(heads.classes + position * HEAD, heads.probabilities + position * HEAD,
-                  heads.tails + position)
+                  heads.tails + position, heads.floor)
     if work.residual.type == FS_FLOAT32:
         keep_typed(target, block, work, <float *>work.row_weights, heads, total)
     else:

@@ -11,6 +11,7 @@ cdef struct Workspace:
     void *row_weights  # and three more values for each row, as scratch
     void *summary
     float *row_curvature  # if given, receives each row's weighted curvature, roughly
+    fs_matrix weighted_p  # if given, cross-entropy copies its probabilities times `row_weights`
 
 
 cdef struct TargetView

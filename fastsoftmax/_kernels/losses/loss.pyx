@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from ..runtime.csrc cimport FS_SUMMARY_FIELDS, fs_selected, fs_selection, fs_type
-from ..runtime.matrix cimport prefetch, some_rows
+from ..runtime.matrix cimport absent, prefetch, some_rows
 from ..runtime.native cimport Arena, vector, view
 
 import numpy as np
@@ -55,7 +55,8 @@ cdef Workspace new_workspace(Arena arena, Py_ssize_t rows, Py_ssize_t classes, f
     cdef bint by_class = weights_by_class and rows >= 8
     return Workspace(arena.padded(rows, classes, type, by_class),
                      arena.padded(rows, classes, type, by_class),
-                     arena.take(8 * 4 * rows), arena.take(8 * FS_SUMMARY_FIELDS * rows), NULL)
+                     arena.take(8 * 4 * rows), arena.take(8 * FS_SUMMARY_FIELDS * rows), NULL,
+                     absent())
 
 
 cdef double loss_and_residual(const TargetView *target, fs_selection rows, const Workspace *work,

@@ -242,11 +242,12 @@ cdef class LinearPass:
         job.residuals = absent()
         raise_if_interrupted(&job.alarm)
 
-    def gradient(self, weights, double scale=1.0, row_curvature=None, norms=None, heads=None):
+    def gradient(self, weights, double scale=1.0, row_curvature=None, norms=None, heads=None,
+                 double head_floor=0):
         """`scale` times the weighted sum of the losses, and its float64 gradient.
 
         Two optional float32 arrays receive each row's rough curvature in the scores, and its
-        squared length. `heads` are the arrays of heads.pxd, to be filled.
+        squared length. `heads` are the arrays of heads.pxd, to be filled, and `head_floor` its floor.
         """
         cdef Job *job = &self.job
         cdef fs_matrix given = self.like_weights(weights)
@@ -254,7 +255,7 @@ cdef class LinearPass:
         cdef int part
         if job.p.data:
             raise ValueError("A Hessian has no gradient.")
-        job.scale, job.heads = scale, Heads(NULL, NULL, NULL)
+        job.scale, job.heads = scale, Heads(NULL, NULL, NULL, 0)
         job.row_curvature = <float *>vector(row_curvature, FLOAT32, count)
         job.norms = <float *>vector(norms, FLOAT32, count)
         if heads is not None:
@@ -262,7 +263,7 @@ cdef class LinearPass:
                 raise ValueError("Heads need hard labels, and an output for each class.")
             job.heads = Heads(<int32_t *>vector(heads[0], np.int32, count * HEAD),
                               <float *>vector(heads[1], FLOAT32, count * HEAD),
-                              <float *>vector(heads[2], FLOAT32, count))
+                              <float *>vector(heads[2], FLOAT32, count), head_floor)
             for part in range(0 if job.source.is_sparse else job.part_count):
                 if not job.parts[part].head_total.data:
                     job.parts[part].head_total = self.arena.padded(given.cols, given.rows,

@@ -10,7 +10,7 @@ from ..runtime.matrix cimport (
     address, get, put, row_range, share_of, some_cols, some_rows, transposed,
 )
 from ..linalg.products cimport multiply, product_cycles, scaled
-from ..data.sampling cimport Draw, draw_factor, filling_rate, new_draw
+from ..data.sampling cimport PROBE, Draw, draw_factor, filling_rate, new_draw
 from ..data.rows cimport Source, read_dense
 from ..runtime.native cimport Arena, copy, float64_like, kernels, parts_for, run, vector, view
 
@@ -72,18 +72,16 @@ cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
         total += leverage[count]
     cdef double rate = job.budget / total if job.budget < job.rows.count and total > 1e-290 else 0
     if rate:
-        rate = filling_rate(leverage, job.rows.count, job.rows.count // 4096 | 1, job.budget, rate,
+        rate = filling_rate(leverage, job.rows.count, job.rows.count // PROBE | 1, job.budget, rate,
                             FILLING * rate)
     cdef Draw draw = new_draw(group)
     while position < job.rows.count:
         count = 0
         while position < job.rows.count and count < CHUNK:
             factor = draw_factor(&draw, rate * leverage[position] if rate else 1)
-            if factor:
-                own.index[count] = fs_selected(&job.rows, position)
-                own.shares[count] = factor * curvature[position]
-                count += 1
-            position += 1
+            own.index[count] = fs_selected(&job.rows, position)
+            own.shares[count] = factor * curvature[position]
+            count, position = count + (factor > 0), position + 1
         if count:
             add_chunk(job, own, count, block, slice, slices)
 

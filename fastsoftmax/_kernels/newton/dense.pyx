@@ -7,6 +7,7 @@ zero. So only one triangle of each pair is summed, and nothing cancels.
 
 cimport numpy as cnp
 
+from ..linalg.entrywise cimport multiply_each
 from ..linalg.lapack cimport factorise, jitter, solve_rows
 from ..linalg.products cimport multiply, product_cycles, scaled
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
@@ -55,19 +56,12 @@ cdef struct Job:
     int alarm
 
 
-cdef inline void entrywise(const double *first, const double *second, double *out,
-                           Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = first[i] * second[i]
-
-
 cdef void add_pairs(fs_matrix x, fs_matrix left, fs_matrix right, fs_matrix sums) noexcept nogil:
     """Adds the products of each pair of inputs with each row of `right`."""
     cdef Py_ssize_t filled = 0, done = 0, i, j
     for i in range(x.rows):
         for j in range(i + 1):
-            entrywise(row(x, i), row(x, j), row(left, filled), x.cols)
+            multiply_each(row(x, i), row(x, j), row(left, filled), x.cols)
             filled += 1
             if filled == PANEL // 2 or done + filled == sums.rows:
                 multiply(some_rows(left, 0, filled), transposed(right),
@@ -83,9 +77,9 @@ cdef void add_few_inputs(const Job *job, Part *own, fs_selection rows) noexcept 
     cdef double weighted[CHUNK]
     cdef Py_ssize_t filled = 0, done = 0, k, other
     for k in range(1, p.rows):
-        entrywise(job.shares + rows.first, row(p, k), weighted, rows.count)
+        multiply_each(job.shares + rows.first, row(p, k), &weighted[0], rows.count)
         for other in range(k):
-            entrywise(weighted, row(p, other), row(right, filled), rows.count)
+            multiply_each(&weighted[0], row(p, other), row(right, filled), rows.count)
             filled += 1
             if filled == PAIRS or done + filled == job.pairs:
                 add_pairs(x, left, some_rows(right, 0, filled), some_cols(own.sums, done, filled))
@@ -107,7 +101,7 @@ cdef void add_few_classes(const Job *job, Part *own, fs_selection rows) noexcept
             for i in range(rows.count):
                 weighted[i] = shares[i] * first[i] * second[i]
             for other in range(k):
-                entrywise(weighted, row(p, other), row(left, filled), rows.count)
+                multiply_each(&weighted[0], row(p, other), row(left, filled), rows.count)
                 filled += 1
                 if filled == PANEL or done + filled == own.sums.rows:
                     multiply(some_rows(left, 0, filled), transposed(some_rows(x, 0, j + 1)),
@@ -252,32 +246,15 @@ def relative_changes(cnp.ndarray probabilities not None, cnp.ndarray scores not 
     """Turns a step's scores into d = scores - their mean under p, so that p (1 + d) is the first
     order of the new probabilities.
 
-    Returns the least d that has any probability and, if that is at least -1, a bound on
-    sum(share KL(p (1 + d) || p)). It uses (1 + d) log(1 + d) - d <= d^2 / 2 - d^3 / 6 + d^4 / 3.
+    Returns the least d and the divergence, as kernels.h says.
     """
-    cdef Py_ssize_t count = shares.size, i, k, top
-    cdef fs_matrix p = checked(probabilities, count), u = checked(scores, count)
-    cdef const double *share = <double *>vector(shares, FLOAT64, count)
-    cdef double least = 0, divergence = 0, base, mean, mass, total, d, bound
-    if u.rows != p.rows:
+    cdef Py_ssize_t count = shares.size
+    cdef fs_matrix p = transposed(checked(probabilities, count))
+    cdef fs_matrix u = transposed(checked(scores, count))
+    cdef const void *share = vector(shares, FLOAT64, count)
+    cdef double least, divergence
+    if u.cols != p.cols:
         raise ValueError("The scores do not fit the probabilities.")
     with nogil:
-        for i in range(count):
-            top = 0
-            for k in range(1, p.rows):
-                top = k if row(p, k)[i] > row(p, top)[i] else top
-            # Measured from the likeliest class, its own tiny change keeps all its digits.
-            base, mean, mass, total = row(u, top)[i], 0, 0, 0
-            for k in range(p.rows):
-                mean += row(p, k)[i] * (row(u, k)[i] - base)
-                mass += row(p, k)[i]
-            mean = mean / mass if mass > 0 else 0
-            for k in range(p.rows):
-                d = (row(u, k)[i] - base) - mean
-                row(u, k)[i] = d
-                if row(p, k)[i] > 0:
-                    least = least if least <= d else d
-                    bound = d * d * (0.5 if d > 0.5 else 0.5 + d * (d * (1 / 3.0) - 1 / 6.0))
-                    total += row(p, k)[i] * bound
-            divergence += share[i] * total
+        divergence = kernels(FS_FLOAT64).relative_changes(&p, &u, share, &least)
     return least, divergence

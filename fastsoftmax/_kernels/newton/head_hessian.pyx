@@ -5,17 +5,16 @@ from libc.stdint cimport int32_t
 from ..data.rows cimport Rows, Source, input_buffer, read_block
 from ..losses.heads cimport HEAD
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
-from ..runtime.csrc cimport fs_matrix, fs_selected, fs_selection, fs_sparse
+from ..runtime.csrc cimport fs_matrix, fs_selected, fs_selection
 from ..runtime.matrix cimport (
-    CACHE_LINE, address, get, matrix, prefetch, put, real_size, row_range, share_of, some_cols,
-    some_rows, transposed, within,
+    CACHE_LINE, address, prefetch, row_range, share_of, some_cols, some_rows, transposed, within,
 )
 from ..runtime.native cimport Arena, clear, copy, float64_like, kernels, parts_for, run, vector
 
 import numpy as np
 
 cdef enum:
-    BLOCK = 16  # rows that are converted at once
+    BLOCK_VALUES = 512  # that are converted at once
 
 
 cdef inline void prefetch_rows(fs_matrix source, fs_selection rows) noexcept nogil:
@@ -25,9 +24,8 @@ cdef inline void prefetch_rows(fs_matrix source, fs_selection rows) noexcept nog
             prefetch(address(source, fs_selected(&rows, i), 0) + line * CACHE_LINE)
 
 
-cdef int row_changes(const Job *job, Py_ssize_t position, fs_matrix x, fs_matrix changes,
-                     int32_t *columns) noexcept nogil:
-    """Lists the classes that get this row, and its factor in each. Returns their number."""
+cdef void add_row(const Job *job, Py_ssize_t position, const char *x,
+                  const fs_matrix *total) noexcept nogil:
     cdef const int32_t *classes = job.classes + position * HEAD
     cdef const float *p = job.probabilities + position * HEAD
     cdef double scores[HEAD]
@@ -37,49 +35,36 @@ cdef int row_changes(const Job *job, Py_ssize_t position, fs_matrix x, fs_matrix
         mass += p[used]
         used += 1
     if not mass > 0 or (used == 1 and not tail):
-        return 0
-    for entry in range(0 if job.sums_curvature else used):
-        if x.cols == 1:
-            scores[entry] = get(x, 0, 0) * get(job.direction, classes[entry], 0)
-        else:
-            scores[entry] = kernels(x.type).dot(x.data, address(job.direction, classes[entry], 0),
-                                                x.cols)
-        mean += p[entry] * scores[entry]
+        return
+    if not job.sums_curvature:
+        kernels(total.type).chosen_dots(x, &job.direction, classes, used, scores)
+        for entry in range(used):
+            mean += p[entry] * scores[entry]
     mean /= mass
     for entry in range(used):
         if job.sums_curvature:
             change = 1 - p[entry] / mass * (1 - tail)
         else:
             change = (scores[entry] - mean) + tail * mean
-        put(changes, 0, entry, job.weights[position] * p[entry] * change)
-        columns[entry] = classes[entry]
-    return used
+        scores[entry] = job.weights[position] * p[entry] * change
+    kernels(total.type).chosen_axpy(x, total, classes, used, scores)
 
 
 cdef void product_part(void *context, int part, int parts) noexcept nogil:
     cdef Job *job = <Job *>context
-    cdef fs_selection mine = share_of(job.rows, part, parts), rows, listed
-    cdef fs_matrix buffer = job.buffers[part], changes
-    cdef double values[BLOCK * HEAD]
-    cdef int32_t columns[BLOCK * HEAD]
-    cdef Py_ssize_t starts[BLOCK + 1]
-    cdef fs_sparse heads = fs_sparse(&values[0], &columns[0], &starts[0])
+    cdef fs_selection mine = share_of(job.rows, part, parts), rows
+    cdef fs_matrix buffer = job.buffers[part]
     cdef Py_ssize_t done = 0, i
     cdef double unchecked = 0
-    changes, starts[0] = matrix(values, 1, BLOCK * HEAD, 0, real_size(buffer.type), buffer.type), 0
     clear(job.totals[part])
     while done < mine.count and not is_interrupted(&job.alarm, part, &unchecked,
-                                                   2 * BLOCK * buffer.cols):
-        rows = within(mine, done, BLOCK)
+                                                   4 * buffer.rows * buffer.cols):
+        rows = within(mine, done, buffer.rows)
         done += rows.count
         read_block(job.source, rows, 0, job.source.cols, buffer)
         for i in range(rows.count):
             prefetch_rows(job.source.dense, within(mine, done + i, 1))
-            starts[i + 1] = starts[i] + row_changes(job, rows.first + i, some_rows(buffer, i, 1),
-                                                    some_cols(changes, starts[i], HEAD),
-                                                    columns + starts[i])
-        listed = row_range(0, rows.count)
-        kernels(buffer.type).sparse_scatter(&heads, &listed, &buffer, 1, &job.totals[part])
+            add_row(job, rows.first + i, address(buffer, i, 0), &job.totals[part])
 
 
 cdef void load_part(void *context, int part, int parts) noexcept nogil:
@@ -136,7 +121,8 @@ cdef class HeadHessian:
         job.buffers = <fs_matrix *>self.arena.take(job.parts * sizeof(fs_matrix))
         job.totals = <fs_matrix *>self.arena.take(job.parts * sizeof(fs_matrix))
         for i in range(job.parts):
-            job.buffers[i] = input_buffer(self.arena, BLOCK, source.cols, intercept, source.type)
+            job.buffers[i] = input_buffer(self.arena, 1 + BLOCK_VALUES // (inputs + 16),
+                                          source.cols, intercept, source.type)
             job.totals[i] = self.arena.padded(n_classes, inputs, source.type)
 
     def product(self, direction, out):

@@ -10,14 +10,10 @@ cdef struct RowFactors:
     const double *factors  # of each row's weight
     double smoothing
     bint convex
-    double *row_totals     # of each row of a, in absolute value
     double *row_curvature
     fs_matrix class_curvature  # a row for each thread
-
-
-cdef inline double own_curvature(double p, double a, double row_total) noexcept nogil:
-    """A diagonal entry of (I - p 1') diag(a) (I - 1 p'), for a >= 0."""
-    return a * (1 - p) * (1 - p) + p * p * max(row_total - a, 0.0)
+    fs_matrix block_sums       # the same, of its last block
+    fs_matrix diagonals
 
 
 cdef class Hessian(LinearPass):

@@ -1,52 +1,47 @@
 """Products with the Hessian of the loss, on a weighted sample of rows."""
 
 from cython cimport floating
-from libc.math cimport fabs
 
-from ..losses.loss cimport TargetView
-from ..losses.passes cimport Job, LinearPass, probabilities_of, stops
+from ..linalg.products cimport multiply, scaled
+from ..losses.loss cimport TargetView, Workspace
+from ..losses.passes cimport Job, LinearPass, own_columns, probabilities_of, stops
 from ..runtime.alarm cimport raise_if_interrupted
 from ..runtime.csrc cimport FS_FLOAT32, FS_FLOAT64, fs_matrix, fs_selected, fs_selection
 from ..runtime.matrix cimport (
-    absent, address, get, has_contiguous_rows, put, share_of, some_rows, transposed, within,
+    absent, address, has_contiguous_rows, matrix, row_range, share_of, some_rows, transposed,
+    within,
 )
 from ..runtime.native cimport copy, kernels, run, vector, view
 
 import numpy as np
 
 
-cdef void factor_rows(const RowFactors *factors, fs_selection rows, double *class_curvature,
-                      floating _type) noexcept nogil:
+cdef void factor_rows(const RowFactors *factors, const Workspace *work, fs_selection rows,
+                      double *class_curvature, fs_matrix sums, floating *weights) noexcept nogil:
     """Turns the rows' probabilities into p and the weighted a, and sums their curvature."""
     cdef const TargetView *target = factors.job.target
     cdef Py_ssize_t first = rows.first - factors.job.rows.first, classes = target.classes, i, k, row
     cdef fs_matrix all_p = some_rows(factors.p, first, rows.count)
     cdef fs_matrix all_a = some_rows(factors.a, first, rows.count)
+    cdef fs_matrix own = some_rows(work.residual, 0, rows.count)
     cdef Py_ssize_t step = all_p.col_step // sizeof(floating)
-    cdef floating *p
+    cdef floating *traces = weights + rows.count
     cdef floating *a
-    cdef floating weight
-    cdef double total, curvature, own
     for i in range(rows.count):
         row, a = fs_selected(&rows, i), <floating *>address(all_a, i, 0)
+        weights[i] = factors.factors[first + i] * (target.weights[row] if target.weights else 1)
         if target.labels:
             a[target.labels[row] * step] = 1
         for k in range(0 if target.labels else classes):
             a[k * step] = target.soft[row * classes + k]
     target.curvature(all_p, all_a, factors.smoothing, factors.convex)
+    kernels(own.type).diagonal(&all_p, &all_a, weights, &own, traces)
     for i in range(rows.count):
-        p, a = <floating *>address(all_p, i, 0), <floating *>address(all_a, i, 0)
-        weight = factors.factors[first + i] * (
-            target.weights[fs_selected(&rows, i)] if target.weights else 1)
-        total, curvature = 0, 0
-        for k in range(classes):
-            a[k * step] *= weight
-            total += fabs(a[k * step])
-        for k in range(classes):
-            own = own_curvature(p[k * step], fabs(a[k * step]), total)
-            class_curvature[k] += own
-            curvature += own
-        factors.row_totals[first + i], factors.row_curvature[first + i] = total, curvature
+        factors.row_curvature[first + i], weights[i] = traces[i], 1
+    multiply(matrix(weights, 1, rows.count, rows.count * sizeof(floating), sizeof(floating),
+                    own.type), own, sums, scaled(1, 0), NULL)
+    for k in range(classes):
+        class_curvature[k] += (<floating *>sums.data)[k]
 
 
 cdef void factor_part(void *context, int part, int parts) noexcept nogil:
@@ -55,7 +50,8 @@ cdef void factor_part(void *context, int part, int parts) noexcept nogil:
     cdef fs_selection mine = share_of(job.rows, part, parts), rows
     cdef double *by_class = <double *>address(factors.class_curvature, part, 0)
     cdef Py_ssize_t done = 0, position
-    cdef fs_matrix p
+    cdef const Workspace *work = &job.parts[part].work
+    cdef fs_matrix sums = some_rows(factors.block_sums, part, 1), p
     cdef double unchecked = 0
     while done < mine.count and not stops(job, part, &unchecked):
         rows = within(mine, done, job.height)
@@ -67,9 +63,24 @@ cdef void factor_part(void *context, int part, int parts) noexcept nogil:
         else:
             probabilities_of(job, &job.parts[part], rows, within(mine, done, job.height), p)
         if factors.p.type == FS_FLOAT32:
-            factor_rows[float](factors, rows, by_class, 0)
+            factor_rows(factors, work, rows, by_class, sums, <float *>work.row_weights)
         else:
-            factor_rows[double](factors, rows, by_class, 0)
+            factor_rows(factors, work, rows, by_class, sums, <double *>work.row_weights)
+
+
+cdef void diagonal_part(void *context, int part, int parts) noexcept nogil:
+    cdef RowFactors *factors = <RowFactors *>context
+    cdef Job *job = factors.job
+    cdef fs_selection mine = share_of(row_range(0, job.p.rows), part, parts), rows
+    cdef fs_matrix p, a, own
+    cdef Py_ssize_t done = 0
+    while done < mine.count:
+        rows = within(mine, done, job.height)
+        done += rows.count
+        p, a = some_rows(job.p, rows.first, rows.count), some_rows(job.a, rows.first, rows.count)
+        own = some_rows(job.parts[part].work.residual, 0, rows.count)
+        kernels(p.type).diagonal(&p, &a, NULL, &own, NULL)
+        copy(own_columns(job, own, rows.count), some_rows(factors.diagonals, rows.first, rows.count))
 
 
 cdef class Hessian(LinearPass):
@@ -99,7 +110,7 @@ cdef class Hessian(LinearPass):
         self.row_curvature = np.empty(count)
         self.class_curvature = np.zeros(scores.cols)
         factors.row_curvature = <double *>view(self.row_curvature).data
-        factors.row_totals = <double *>self.arena.take(8 * count)
+        factors.block_sums = self.arena.padded(job.part_count, scores.cols, scores.type)
         factors.class_curvature = self.arena.padded(job.part_count, scores.cols, FS_FLOAT64)
         cdef char *totals = view(self.class_curvature).data
         with nogil:
@@ -123,15 +134,12 @@ cdef class Hessian(LinearPass):
     def own_curvatures(self):
         """Each row's curvature in each output's own score, with a row for each output."""
         cdef Job *job = &self.job
-        cdef Py_ssize_t first = job.p.cols - job.weights.cols, position, k
+        if not job.p.data:
+            raise ValueError("The Hessian has not been evaluated.")
         curvatures = np.empty((job.weights.cols, job.p.rows))
-        cdef fs_matrix out = view(curvatures)
+        self.factors.diagonals = transposed(view(curvatures))
         with nogil:
-            for position in range(out.cols):
-                for k in range(out.rows):
-                    put(out, k, position, own_curvature(get(job.p, position, first + k),
-                                                        fabs(get(job.a, position, first + k)),
-                                                        self.factors.row_totals[position]))
+            run(diagonal_part, &self.factors, job.part_count)
         return curvatures
 
     def product(self, direction, out):

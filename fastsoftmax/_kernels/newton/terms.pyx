@@ -131,3 +131,37 @@ def uncancelled(gradient, direction, strengths, slack, double allowance):
             out[k] += l2[j] * moves[k]
             cancels = cancels and fabs(out[k]) <= tolerated
     return None if cancels else rest
+
+
+cdef inline double size_of_terms(double square, double extent, double loss) noexcept nogil:
+    """A bound on the sum of the sizes of an input's terms in the gradient, given its mean square
+    and its largest size. A row's residual has a squared length, and a sum of sizes, of at most twice
+    its loss."""
+    return min(sqrt(2 * loss * square), 2 * loss * extent)
+
+
+def gradient_sizes(squares, extents, double loss):
+    """That bound for each input."""
+    cdef cnp.ndarray first = packed(squares, 1), second = packed(extents, 1)
+    cdef cnp.ndarray sizes = zeros(first.shape[0])
+    cdef double *extent = values(second, first.shape[0])
+    cdef Py_ssize_t j
+    for j in range(first.shape[0]):
+        (<double *>sizes.data)[j] = size_of_terms((<double *>first.data)[j], extent[j], loss)
+    return sizes
+
+
+def score_sizes(squares, extents, double loss, coef):
+    """The sum of those bounds, each times the length of its input's row of `coef`."""
+    cdef cnp.ndarray first = packed(squares, 1), second = packed(extents, 1), rows = packed(coef, 2)
+    cdef Py_ssize_t inputs = first.shape[0], outputs = rows.shape[1], j, k
+    cdef double *extent = values(second, inputs)
+    cdef double *row = values(rows, max(inputs, rows.shape[0]) * outputs)
+    cdef double total = 0, length
+    for j in range(inputs):
+        length = 0
+        for k in range(j * outputs, (j + 1) * outputs):
+            length += row[k] * row[k]
+        if length:
+            total += sqrt(length) * size_of_terms((<double *>first.data)[j], extent[j], loss)
+    return total

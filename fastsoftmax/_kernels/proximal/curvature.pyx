@@ -2,11 +2,15 @@
 
 from cython cimport floating
 
-from ..newton.hessian cimport own_curvature
+from ..linalg.entrywise cimport multiply_each
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
-from ..runtime.csrc cimport FS_FLOAT32, FS_MAX_PARTS, fs_matrix, fs_selection, fs_type
-from ..runtime.matrix cimport address, row_range, share_of, some_cols, transposed, within
-from ..runtime.native cimport clear, kernels, vector, view
+from ..runtime.csrc cimport (
+    FS_FLOAT32, FS_FLOAT64, FS_MAX_PARTS, fs_matrix, fs_selection, fs_type,
+)
+from ..runtime.matrix cimport (
+    address, row_range, share_of, some_cols, some_rows, transposed, within,
+)
+from ..runtime.native cimport clear, copy, kernels, vector, view
 from .products cimport Products, Units, add_unit, collect, dot_row, run_parts
 from .store cimport Store, column_dot
 
@@ -30,13 +34,6 @@ cdef struct Job:
     const fs_matrix *images
     fs_matrix out
     int alarm
-
-
-cdef inline void multiply_each(const floating *first, const floating *second, floating *out,
-                               Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = first[i] * second[i]
 
 
 cdef void apply_rows(const Factors *factors, Py_ssize_t first, fs_matrix scores,
@@ -89,27 +86,23 @@ cdef double bend_of(const Units *units, const Factors *factors, fs_matrix image,
 
 
 cdef void weigh_rows(const Factors *factors, fs_matrix given_p, fs_matrix given_a,
-                     const double *shares, double *totals, floating _type) noexcept nogil:
-    cdef Py_ssize_t classes = given_p.rows, first = classes - factors.own.rows, i, k
-    cdef const double *p
-    cdef const double *a
-    cdef floating *out
-    for k in range(classes):
-        p, a = <double *>address(given_p, k, 0), <double *>address(given_a, k, 0)
-        for i in range(given_p.cols):
-            totals[i] += a[i]
-        if not first:
-            out = <floating *>address(factors.p, k, 0)
-            for i in range(given_p.cols):
-                out[i] = <floating>p[i]
-            out = <floating *>address(factors.a, k, 0)
-            for i in range(given_p.cols):
-                out[i] = <floating>(shares[i] * a[i])
-    for k in range(first, classes):
-        p, a = <double *>address(given_p, k, 0), <double *>address(given_a, k, 0)
-        out = <floating *>address(factors.own, k - first, 0)
-        for i in range(given_p.cols):
-            out[i] = <floating>(shares[i] * own_curvature(p[i], a[i], totals[i]))
+                     const double *shares, fs_matrix room) noexcept nogil:
+    """`room` is for a block's a and then its diagonals, in float64."""
+    cdef Py_ssize_t classes = given_p.rows, outputs = factors.own.rows, first = 0, count
+    cdef fs_matrix p, a, own
+    while first < given_p.cols:
+        count = min(room.cols, given_p.cols - first)
+        p = transposed(some_cols(given_p, first, count))
+        a = transposed(some_cols(some_rows(room, 0, classes), 0, count))
+        own = transposed(some_cols(some_rows(room, classes, classes), 0, count))
+        copy(some_cols(given_a, first, count), transposed(a))
+        kernels(FS_FLOAT64).diagonal(&p, &a, shares + first, &own, NULL)
+        copy(some_rows(transposed(own), classes - outputs, outputs),
+             some_cols(factors.own, first, count))
+        if outputs > 1:
+            copy(transposed(p), some_cols(factors.p, first, count))
+            copy(transposed(a), some_cols(factors.a, first, count))
+        first += count
 
 
 cdef inline double weighted_squares(const Store *store, Py_ssize_t j, const floating *weights,
@@ -174,7 +167,7 @@ cdef class Curvature:
         if given_p.rows != classes or given_a.rows != classes:
             raise ValueError("Expected a row for each class.")
         cdef const double *weights = <double *>vector(shares, np.float64, rows)
-        cdef double *totals = <double *>products.arena.take(8 * rows)
+        cdef fs_matrix room = products.arena.padded(2 * classes, min(rows, HEIGHT // 4), FS_FLOAT64)
         self.products = products
         self.factors.p = products.arena.padded(classes if classes > 2 else 0, rows, type)
         self.factors.a = products.arena.padded(classes if classes > 2 else 0, rows, type)
@@ -183,10 +176,7 @@ cdef class Curvature:
         for part in range(units.part_count):
             self.images[part] = products.arena.padded(units.outputs, rows, type)
         with nogil:
-            if type == FS_FLOAT32:
-                weigh_rows[float](&self.factors, given_p, given_a, weights, totals, 0)
-            else:
-                weigh_rows[double](&self.factors, given_p, given_a, weights, totals, 0)
+            weigh_rows(&self.factors, given_p, given_a, weights, room)
 
     def diagonal(self):
         """With a row for each unit."""

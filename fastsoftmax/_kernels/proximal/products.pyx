@@ -251,7 +251,7 @@ cdef class Products:
             run_parts(units, collect_part, units)
 
     def largest_slopes(self, residuals, bint is_grouped):
-        """`largest_sizes` of the gradient, which is never held whole."""
+        """The length of each row of the gradient, or its largest size. It is never held whole."""
         self.units.only_sizes, self.units.is_grouped = True, is_grouped
         try:
             return np.abs(self.gradient(residuals)[:, 0])
@@ -270,14 +270,3 @@ cdef class Products:
         with nogil:
             backward(units, given, out)
         return gradient
-
-
-def largest_sizes(const double[:, ::1] values, bint is_grouped):
-    """Each row's length, or else its largest absolute value."""
-    sizes = np.empty(values.shape[0])
-    cdef double[::1] out = sizes
-    cdef Py_ssize_t width = values.shape[1], i
-    with nogil:
-        for i in range(values.shape[0]):
-            out[i] = fabs(values[i, 0]) if width == 1 else size_of(&values[i, 0], width, is_grouped)
-    return sizes

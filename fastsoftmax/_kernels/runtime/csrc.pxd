@@ -47,6 +47,16 @@ cdef extern from "kernels.h" nogil:
     enum:
         FS_TOP, FS_LOG_TOTAL, FS_PEAK, FS_OTHERS, FS_SUMMARY_FIELDS
 
+    ctypedef struct fs_dual_row:
+        Py_ssize_t classes, label
+        const void *scores
+        void *logits
+        void *excess
+        void *change
+        fs_matrix scratch
+        int is_first, most_trials
+        double stiffness, longest_rise, error, rounding
+
     ctypedef enum fs_optimizer:
         FS_SGD, FS_MOMENTUM, FS_ADAM
 
@@ -76,6 +86,15 @@ cdef extern from "kernels.h" nogil:
         void (*scale)(double alpha, void *x, Py_ssize_t count) noexcept nogil
         void (*curve)(const fs_matrix *p, const fs_matrix *a, const fs_matrix *u,
                       const fs_matrix *out) noexcept nogil
+        void (*diagonal)(const fs_matrix *p, const fs_matrix *a, const void *weights,
+                         const fs_matrix *out, void *traces) noexcept nogil
+        double (*relative_changes)(const fs_matrix *p, const fs_matrix *u, const void *shares,
+                                   double *least) noexcept nogil
+        double (*settle)(const fs_dual_row *row) noexcept nogil
+        void (*chosen_dots)(const void *x, const fs_matrix *dense, const int32_t *rows, int count,
+                            double *dots) noexcept nogil
+        void (*chosen_axpy)(const void *x, const fs_matrix *dense, const int32_t *rows, int count,
+                            double *factors) noexcept nogil
         int (*all_finite)(const fs_matrix *x) noexcept nogil
         Py_ssize_t (*contenders)(const fs_matrix *x, const fs_ranking *ranking,
                                  fs_place *found) noexcept nogil

@@ -40,7 +40,8 @@ class DenseNewton:
         step = step or plain
         if not self._is_near(plain, point):
             return step
-        slack, may_drop = gradient_slack(objective, point), plain.decrease <= self.target
+        slack = gradient_slack(objective, point, slice(None))
+        may_drop = plain.decrease <= self.target
         dual = dual_point(system, p, point.coef, point.gradient, solution, may_drop, slack)
         if dual is None:
             return step

@@ -27,6 +27,14 @@ _COVARIANCE_ROWS = 12  # for each feature
 _LOUDEST = 1e6  # the eigenbasis treats a weaker penalty as if it were this strong
 _PRIOR = 1e-4  # of the mean curvature: the weight that draws a class's means to the overall one
 _MOST_ITERATIONS = 100
+_SLIGHT, _HIGHEST_FLOOR = 0.05, 0.01
+
+
+def head_floor(squares: Array, l2: Array, rows: int) -> float:
+    """Below this probability a row's own curvature is slight beside the penalty's, so it counts only
+    together with many others, as the tail has it."""
+    loudness = float(squares @ (1 / l2)) if l2.all() else np.inf
+    return min(_SLIGHT * rows / (loudness or 1), _HIGHEST_FLOOR)
 
 
 class _Basis(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..._arrays import FLOAT64, Array
 from ..._kernels.linalg.vectors import dot
+from ..._kernels.newton.terms import score_sizes
 from ...data.passes import Evaluation
 from ...penalties import Penalty
-from ...penalties.ridge import row_lengths
 from .parametrisations.columns import Columns
 
 ROUNDING = {4: 2.0**-24, 8: 2.0**-53}  # by the size of the float type
@@ -34,6 +34,7 @@ class Point:
     value: float
     gradient: Array  # of the smooth part
     evaluation: Evaluation
+    noise: float | None = None  # once it has been asked for
 
 
 @dataclass(slots=True)
@@ -73,19 +74,13 @@ class Objective:
         smooth = dot(point.gradient, direction, self.space.n_threads)
         return smooth + self.penalty.norm_slope(point.coef, direction)
 
-    def gradient_sizes(self, point: Point) -> Array:
-        """For each input, a bound on the sum of the sizes of its gradient's terms.
-
-        A row's residual has a squared length, and a sum of sizes, of at most twice its loss.
-        """
-        twice = 2 * point.evaluation.loss
-        return np.minimum(np.sqrt(self.space.squares * twice), self.space.extents * twice)
-
     def float64_noise(self, point: Point) -> float:
         """What rounding the scores to float64 can do to the value."""
-        lengths = row_lengths(point.coef[: len(self.loudness)])
-        sizes = float(self.gradient_sizes(point) @ lengths)
-        return ROUNDING[8] * (sizes + _VALUE_ROUNDINGS * point.value)
+        if point.noise is None:
+            space, loss = self.space, point.evaluation.loss
+            sizes = score_sizes(space.squares, space.extents, loss, point.coef)
+            point.noise = ROUNDING[8] * (sizes + _VALUE_ROUNDINGS * point.value)
+        return point.noise
 
     def noise(self, point: Point) -> float:
         """Values that differ by less than this cannot be told apart."""

@@ -17,7 +17,7 @@ from typing import Protocol
 import numpy as np
 
 from ..._arrays import FLOAT64, Array
-from ..._kernels.newton.terms import squares_over
+from ..._kernels.newton.terms import gradient_sizes, squares_over
 from ...data.passes import Sample
 from .dense_system import MOST_UNKNOWNS, DenseSystem, dense_cycles
 from .dual import DualPoint, dual_point
@@ -71,11 +71,12 @@ class Prover(Protocol):
         """May return no proof without trying, while the `target` gap is out of reach."""
 
 
-def gradient_slack(objective: Objective, point: Point) -> Array:
+def gradient_slack(objective: Objective, point: Point, inputs: Array | slice) -> Array:
     space = objective.space
     share = _SLACK * ROUNDING[space.settings.dtype.itemsize] / math.sqrt(space.summary.rows)
-    shares = np.where(objective.loudness < FREE_LOUDNESS, share, max(share, _FREE_SLACK))
-    return shares * objective.gradient_sizes(point)
+    sizes = gradient_sizes(space.squares[inputs], space.extents[inputs], point.evaluation.loss)
+    sizes *= np.where(objective.loudness[inputs] < FREE_LOUDNESS, share, max(share, _FREE_SLACK))
+    return sizes
 
 
 def duality_gap(
@@ -170,7 +171,7 @@ class SampleProver:
         is_converged = decrease <= target * self.size / objective.space.summary.rows / 4
         if not (is_final or (is_promising and (is_converged or decrease * self.excess <= target))):
             return Proof(reduction=reduction)
-        slack[stiff] = gradient_slack(objective, point)[stiff]
+        slack[stiff] = gradient_slack(objective, point, stiff)
         dual = self._dual_point(point, slack[stiff], is_close or is_final)
         if is_converged and last and (dual is None or dual.divergence > target / 2):
             self.size *= 4
@@ -200,7 +201,7 @@ class SampleProver:
         first = sample_dual_point(objective, point, step.direction, sample, hessian)
         if first is not None and first.divergence <= target:
             slack, share = np.zeros(len(objective.loudness)), 1 - STEP_SHARE
-            slack[self.stiff] = gradient_slack(objective, point)[self.stiff]
+            slack[self.stiff] = gradient_slack(objective, point, self.stiff)
             # The gradient is linear in q, and the divergence is convex.
             rest = replace(point, gradient=first.gradient / share)
             if second := self._dual_point(rest, slack[self.stiff], False):

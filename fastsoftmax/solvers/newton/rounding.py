@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ..._arrays import FLOAT32, FLOAT64, Array
+from ..._kernels.proximal.norms import row_lengths
 from ...data.scaling import SCORE_ERROR
 from ...data.statistics import Summary
-from ...penalties.ridge import row_lengths
 from .objective import ROUNDING
 
 _UNPROVED_SHARE = 0.1  # of tol, that rounding may cost a fit without a proof

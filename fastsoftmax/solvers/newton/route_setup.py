@@ -12,7 +12,7 @@ from ...losses import loss_named
 from ...penalties import PenaltyShape
 from .dense import DenseNewton
 from .dual_ascent import ascended
-from .many_classes import ManyClassNewton
+from .many_classes import ManyClassNewton, head_floor
 from .objective import Method, Objective
 from .parametrisations.by_class import ColumnsByClass
 from .parametrisations.columns import Columns, fits_float32, narrowed, standardisation
@@ -58,7 +58,7 @@ class Setup:
         self.dataset, self.weights = dataset, weights
         summary, l2 = dataset.summary(), strength * weights[0]
         fills = route.method == "proximal" and (summary.is_sparse or route.basis == "working set")
-        units = standardisation(summary, intercept, l2, fills)
+        units = standardisation(summary, intercept, l2, fills, route.ascends)
         is_narrow = route.method != "dense" and fits_float32(summary, units)
         settings = PassSettings(
             narrowed(units) if is_narrow else units,
@@ -66,8 +66,10 @@ class Setup:
             loss,
             summary.class_totals.nonzero()[0],
             1 / summary.columns.weight,
-            route.method == "many classes",
         )
+        if route.method == "many classes":
+            floor = head_floor(summary.columns.squares(intercept), l2, summary.rows)
+            settings = replace(settings, keeps_heads=True, head_floor=floor)
         self.route = replace(route, dtype=settings.dtype)
         self.space: Columns
         if route.basis == "kernel form":

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...._arrays import FLOAT32, FLOAT64, Array
+from ...._kernels.data.columns import inputs_in_units, unit_scales
 from ...._kernels.data.rows import Rows
 from ...._kernels.linalg.vectors import divide_rows
 from ....data.dataset import Dataset
@@ -17,17 +18,23 @@ from ..cg import Operator
 
 _HELD_DOWN = 10.0  # times the L2 strength: a quieter column is not blown up into an outlier
 DROWNING = 1e5  # a loudness at which the penalty no longer matters to a column
+_PLAIN = 1e10  # strengths within this factor of 1 leave float32 room enough
 _MOST_SAMPLE_BYTES = 1 << 30
 
 
-def standardisation(summary: Summary, intercept: bool, l2: Array, fills: bool) -> Standardisation:
+def standardisation(
+    summary: Summary, intercept: bool, l2: Array, fills: bool, is_firm: bool
+) -> Standardisation:
     """Units in which every column is of about unit size. Powers of two scale without rounding.
 
     A method that `fills` in the columns that it centres gets a shift in the fullest ones alone.
+    A penalty that `is_firm` evens out the columns by itself, which saves a copy of sparse values.
     """
     columns = summary.columns
-    squares = columns.squares(intercept) + _HELD_DOWN * l2
-    scale = np.ldexp(1.0, np.frexp(np.where(squares > 0, squares, 1))[1] // -2)
+    if is_firm and 1 / _PLAIN < l2.min() <= l2.max() < _PLAIN:
+        scale = np.ones(len(l2))
+    else:
+        scale = unit_scales(columns.squares(intercept) + _HELD_DOWN * l2)
     if not intercept:
         return Standardisation(None, scale)
     return Standardisation(columns.sparse_centre() if fills else columns.centre(), scale)
@@ -60,16 +67,11 @@ class Columns:
         self.pass_count = 0
         self._passes: Passes | None = None
         self.class_totals = self.summary.class_totals[settings.classes]
-        units, columns = settings.units, self.summary.columns
-        features, scale = len(units.scale), units.scale
-        self.shape = features + settings.intercept, settings.outputs
-        shift = 0 if units.shift is None else units.shift
-        # For each input: its mean square, its largest size, and the penalty's two factors.
-        self.squares, self.extents, self.l2, self.l1 = table = np.zeros((4, self.shape[0]))
-        table[:2, features:] = 1
-        self.squares[:features] = (columns.variance + (columns.mean - shift) ** 2) * scale * scale
-        self.extents[:features] = np.maximum(columns.high - shift, shift - columns.low) * scale
-        self.l2[:features], self.l1[:features] = weights[0] * scale * scale, weights[1] * scale
+        units = settings.units
+        self.shape = len(units.scale) + settings.intercept, settings.outputs
+        self.squares, self.extents, self.l2, self.l1 = inputs_in_units(
+            self.summary.columns, units.shift, units.scale, *weights
+        )
         self._null_loss: float | None = None
 
     @property
@@ -111,7 +113,10 @@ class Columns:
         return coef, evaluation
 
     def null_loss(self) -> float:
-        return self.evaluate_null_model()[1].loss if self._null_loss is None else self._null_loss
+        if self._null_loss is None:
+            self.evaluate_null_model()
+        assert self._null_loss is not None
+        return self._null_loss
 
     def widened(self, coordinates: Array) -> Array:
         """Earlier coordinates, with zeros for any inputs that have joined since."""

@@ -10,7 +10,7 @@ from scipy import linalg
 from ...._arrays import Array, triangle_of
 from ...._kernels.newton.dense import JITTER, cholesky_solve
 from ...._kernels.proximal.active_set import minimise_on_faces
-from ....penalties.ridge import row_lengths
+from ...._kernels.proximal.norms import row_lengths
 from ..dense_system import JITTER_SHARE
 
 Factor = Callable[[Array], Array]  # from an order of the unknowns to L, with L L' = H in that order

@@ -12,6 +12,7 @@ import numpy as np
 from ...._arrays import FLOAT64, Array
 from ...._kernels.proximal.curvature import Curvature
 from ...._kernels.proximal.descent import descend
+from ...._kernels.proximal.norms import least_slopes
 from ...._kernels.proximal.products import Products
 from ...._kernels.proximal.scores import probabilities_of, row_factors
 from ....penalties import ElasticNet
@@ -115,11 +116,9 @@ class ProximalNewton:
         """The L2 term, and damping that fades with the slope (Yue, Zhou and So, 2019). It bounds
         the change of a score where the model has no curvature."""
         inputs = units.inputs
-        l1, coef = penalty.l1[inputs, None], units.of(point.coef)
-        sizes, slope = penalty.sizes(coef), units.of(point.gradient)
-        pull = slope + l1 * coef / np.where(sizes, sizes, 1)
-        excess = np.maximum(penalty.sizes(pull) - l1 * (sizes == 0), 0)[:, 0]
-        damping = self.damping * ((self.steps <= _DAMPED_STEPS) | (l1[:, 0] == 0))
+        l1 = penalty.l1[inputs]
+        excess = least_slopes(units.of(point.coef), units.of(point.gradient), l1)
+        damping = self.damping if self.steps <= _DAMPED_STEPS else self.damping * (l1 == 0)
         return penalty.l2[inputs] + damping * excess * self.space.extents[inputs]
 
     def _iterative_step(

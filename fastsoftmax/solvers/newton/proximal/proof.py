@@ -59,7 +59,7 @@ class WorkingSetProver:
         hoped = plain if plain <= target else self._gap_after_repair(point, plain)
         if hoped > target and not is_final:
             return Proof(reduction=_MARGIN * target / hoped)
-        slack[self.stiff] = gradient_slack(self.objective, point)[self.stiff]
+        slack[self.stiff] = gradient_slack(self.objective, point, self.stiff)
         dual: DualPoint | None = DualPoint(np.zeros_like(residuals), point.gradient, 0.0)
         if hoped < plain:
             dual = self._repaired(point, _REPAIR_MARGIN * target / plain)

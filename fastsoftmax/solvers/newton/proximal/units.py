@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...._arrays import Array
+from ...._kernels.proximal.norms import units_in_play
 from ...._kernels.proximal.products import Products
 from ...._kernels.proximal.store import ColumnStore
 from ....penalties import ElasticNet
@@ -64,14 +65,10 @@ def working_units(
 ) -> Units:
     """Those that are not zero or have no penalty, and entrants, whose slope is above the share
     `near` of their threshold. Only the steepest enter: `growth` times as many, or `fewest`."""
-    slopes, l1 = penalty.sizes(gradient), penalty.l1[:, None]
-    is_held = ((penalty.sizes(coef) > 0) | (l1 == 0)).ravel()
-    entrants = np.flatnonzero((slopes > near * l1).ravel() & ~is_held)
-    most, is_complete = max(int(growth * np.count_nonzero(is_held)), fewest), True
-    if len(entrants) > most:
-        excess = slopes.ravel()[entrants] - penalty.l1[entrants // slopes.shape[1]]
+    positions, excess, held = units_in_play(coef, gradient, penalty.l1, near, penalty.is_grouped)
+    most, is_complete = held + max(int(growth * held), fewest), True
+    if len(positions) > most:
         order = np.argpartition(-excess, most)
-        entrants, is_complete = entrants[order[:most]], bool(excess[order[most]] <= 0)
-    is_held[entrants] = True
+        positions, is_complete = np.sort(positions[order[:most]]), bool(excess[order[most]] <= 0)
     outputs = coef.shape[1]
-    return Units(np.flatnonzero(is_held), outputs // slopes.shape[1], outputs, is_complete)
+    return Units(positions, outputs if penalty.is_grouped else 1, outputs, is_complete)
