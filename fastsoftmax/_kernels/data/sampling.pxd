@@ -1,9 +1,9 @@
 from cython cimport floating
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
 
 
 cdef enum:
-    PROBE = 2048  # rows that estimate the count of a draw
+    PROBED = 100  # of the rows to be drawn, that estimate their count
 
 
 cdef inline double uniform(uint64_t state) noexcept nogil:
@@ -14,12 +14,12 @@ cdef inline double uniform(uint64_t state) noexcept nogil:
     return <long long>(state >> 11) * (1.0 / 9007199254740992.0)
 
 
-cdef inline double filling_rate(const floating *importance, Py_ssize_t count, Py_ssize_t stride,
-                                double size, double rate, double most) noexcept nogil:
-    """The factor from importance to chance at which about `size` rows are drawn, judged by every
-    `stride`th. A chance cannot pass 1, so the `rate` rises until the others use up the budget."""
+cdef inline double filling_rate(const floating *importance, Py_ssize_t count, double size,
+                                double rate, double most) noexcept nogil:
+    """The factor from importance to chance at which about `size` rows are drawn. A chance cannot
+    pass 1, so the `rate` rises until the others use up the budget."""
     cdef double expected
-    cdef Py_ssize_t i
+    cdef Py_ssize_t stride = <Py_ssize_t>(min(size, <double>count) / PROBED) | 1, i
     for _ in range(12):
         expected = 1
         for i in range((count + stride - 1) // stride):
@@ -34,21 +34,22 @@ cdef struct Draw:
     # Stratified importance sampling. The rows' chances lie end to end, and each unit of that line
     # draws the row under one random point. So the count is nearly fixed, and no period in the data
     # can hide rows. A row whose chance is 1 or more is simply taken.
-    double line
-    uint64_t seed
-    int64_t passed  # points
+    double line, point
+    uint64_t seed, unit
 
 
 cdef inline Draw new_draw(uint64_t seed) noexcept nogil:
-    return Draw(0, seed << 40, 0)
+    return Draw(0, uniform(seed << 40), seed << 40, 0)
 
 
 cdef inline double draw_factor(Draw *draw, double chance) noexcept nogil:
-    """What the next row's weight is multiplied by: 0 if it is left out, and 1 on average. It has no
-    branch on that, which no processor could foresee."""
+    """What the next row's weight is multiplied by: 0 if it is left out, and 1 on average."""
     if not chance < 1:
         return 1
+    cdef double factor = 0
     draw.line += chance
-    cdef int64_t unit = <int64_t>draw.line, before = draw.passed
-    draw.passed = unit + (draw.line - unit > uniform(draw.seed + unit))
-    return (draw.passed - before) / (chance + 1e-300)
+    while draw.line > draw.point:
+        draw.unit += 1
+        draw.point = draw.unit + uniform(draw.seed + draw.unit)
+        factor += 1 / chance
+    return factor

@@ -63,15 +63,16 @@ def draw_rows(row_curvature, norms, double mean_norm, double size, uint64_t seed
             # The floor rises with a row's length, since long rows are those with rare features.
             importance[i] = (curvature[i] + floor * min(norm[i], longest)) * (norm[i] + mean)
         if total > 0:
-            rate = filling_rate(importance, count, count // PROBE | 1, size,
-                                min(size, <double>count) / total, NEGLIGIBLE * count / total)
+            rate = filling_rate(importance, count, size, min(size, <double>count) / total,
+                                NEGLIGIBLE * count / total)
         while True:
             kept, draw = 0, new_draw(seed)
             for i in range(count):
                 drawn = draw_factor(&draw,
                                     1 if norm[i] > long_norm else max(rate * importance[i], 0.0))
-                position[min(kept, room)], factor[min(kept, room)] = i, drawn
-                kept += drawn > 0
+                if drawn:
+                    position[min(kept, room)], factor[min(kept, room)] = i, drawn
+                    kept += 1
             if kept <= room or not rate > 0:
                 break
             rate, long_norm = rate / 2, 2 * long_norm + 1

@@ -10,7 +10,7 @@ from ..runtime.matrix cimport (
     address, get, put, row_range, share_of, some_cols, some_rows, transposed,
 )
 from ..linalg.products cimport multiply, product_cycles, scaled
-from ..data.sampling cimport PROBE, Draw, draw_factor, filling_rate, new_draw
+from ..data.sampling cimport Draw, draw_factor, filling_rate, new_draw
 from ..data.rows cimport Source, read_dense
 from ..runtime.native cimport Arena, copy, float64_like, kernels, parts_for, run, vector, view
 
@@ -37,6 +37,7 @@ cdef struct Job:
     const Source *source
     fs_selection rows
     fs_matrix curvature, leverage  # a row for each block, and a column for each of those rows
+    const double *totals           # of the leverage
     const double *penalty
     double budget
     int alarm
@@ -67,21 +68,20 @@ cdef void sum_block(const Job *job, Part *own, Py_ssize_t group, int slice,
     cdef const double *curvature = <double *>address(job.curvature, group, 0)
     cdef const double *leverage = <double *>address(job.leverage, group, 0)
     cdef Py_ssize_t position = 0, count
-    cdef double total = 0, factor
-    for count in range(job.rows.count):
-        total += leverage[count]
+    cdef double total = job.totals[group], factor
     cdef double rate = job.budget / total if job.budget < job.rows.count and total > 1e-290 else 0
     if rate:
-        rate = filling_rate(leverage, job.rows.count, job.rows.count // PROBE | 1, job.budget, rate,
-                            FILLING * rate)
+        rate = filling_rate(leverage, job.rows.count, job.budget, rate, FILLING * rate)
     cdef Draw draw = new_draw(group)
     while position < job.rows.count:
         count = 0
         while position < job.rows.count and count < CHUNK:
             factor = draw_factor(&draw, rate * leverage[position] if rate else 1)
-            own.index[count] = fs_selected(&job.rows, position)
-            own.shares[count] = factor * curvature[position]
-            count, position = count + (factor > 0), position + 1
+            if factor:
+                own.index[count] = fs_selected(&job.rows, position)
+                own.shares[count] = factor * curvature[position]
+                count += 1
+            position += 1
         if count:
             add_chunk(job, own, count, block, slice, slices)
 
@@ -147,6 +147,8 @@ cdef class BlockFactors:
         outputs = outputs if job.groups == 1 else job.groups
         vector(curvature, np.float64, job.groups * job.rows.count)
         job.leverage = float64_like(leverage, job.curvature)
+        totals = leverage.sum(axis=1)
+        job.totals = <double *>vector(totals, np.float64, job.groups)
         job.penalty = <double *>vector(penalty, np.float64, job.groups * inputs)
         self.arena = Arena()
         job.blocks = self.arena.padded(job.groups * inputs, inputs, type)
