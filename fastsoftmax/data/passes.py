@@ -20,6 +20,7 @@ from .labels import Labels
 from .scaling import Standardisation, shifted_sparse
 
 _SCORES, _SCORES_AT_ONCE = int(Output.SCORES), 1 << 20
+HEAD_BYTES = 32 * HEAD_SIZE  # that a solver needs for each row with a head
 ALWAYS_WHOLE = 256  # rows; so few are not worth sampling
 # Sparse rows are centred through the intercept, which cancels digits of a column that lies this
 # many deviations from zero. Such a column is nearly full, so it is shifted in place instead.

@@ -1,4 +1,5 @@
-# With many classes, a row's head is its label and its few likeliest rivals. The rest is its tail.
+# With many classes, a row's head is its label, its likeliest rivals and one link to another class.
+# The rest is its tail.
 from libc.stdint cimport int32_t
 
 from ..data.rows cimport Block
@@ -7,7 +8,7 @@ from .loss cimport TargetView, Workspace
 
 
 cdef enum:
-    HEAD = 8
+    HEAD = 24
 
 
 cdef struct Heads:
@@ -15,7 +16,7 @@ cdef struct Heads:
     int32_t *classes
     float *probabilities
     float *tails  # each row's other probabilities, summed
-    float floor   # the probability that any rival but the first must pass
+    float floor   # the probability that a rival must pass
 
 
 cdef void keep_heads(const TargetView *target, const Block *block, const Workspace *work,

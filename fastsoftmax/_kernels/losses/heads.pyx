@@ -4,6 +4,7 @@ from cython cimport floating
 from libc.stdint cimport int32_t
 
 from ..data.rows cimport Block
+from ..data.sampling cimport uniform
 from ..runtime.csrc cimport FS_FLOAT32, fs_matrix, fs_selected
 from ..runtime.matrix cimport address
 from ..runtime.native cimport kernels
@@ -12,47 +13,64 @@ from .loss cimport TargetView, Workspace
 HEAD_SIZE = HEAD
 
 cdef enum:
-    RIVALS = 32  # a rival has at least this fraction of the probability that the label lacks
-    RUN = 16     # residuals that are passed over with one branch
+    RIVALS = 128  # a rival has at least this fraction of the probability that the label lacks
+    RUN = 32      # residuals that are looked at together
+    CLASSES_PER_RIVAL = 12  # with more rivals, a product would cost about as much as a dense one
+    LINKS = 12    # classes from which a link is chosen
 
 
-cdef int rank_rivals(const floating *residual, Py_ssize_t step, Py_ssize_t count, floating floor,
-                     int32_t *classes, floating *sizes) noexcept nogil:
-    """Sorts the largest residuals into the places after the label's. Returns the places used."""
+cdef inline int above(const floating *residual, Py_ssize_t step, int32_t *classes, int count,
+                      floating floor) noexcept nogil:
+    """Keeps those of the classes whose residual is above the floor, and returns their number."""
+    cdef int kept = 0, place
+    for place in range(count):
+        classes[kept] = classes[place]
+        kept += residual[classes[place] * step] > floor
+    return kept
+
+
+cdef int find_rivals(const floating *residual, Py_ssize_t step, Py_ssize_t count, floating *floor,
+                     int32_t *classes) noexcept nogil:
+    """Lists the classes above the floor, which rises until few enough are. `classes` has room for
+    RUN more. Branches on single residuals would be unforeseeable, so there are none."""
     cdef Py_ssize_t first = 0, k
-    cdef int used = 1, place, found
+    cdef floating least = floor[0]
+    cdef int used = 0, found, most = min(max(count // CLASSES_PER_RIVAL, 6), HEAD - 2)
     while first < count:
         found = step != 1 or first + RUN > count
         if not found:
             for k in range(RUN):
-                found |= residual[first + k] > floor
+                found |= residual[first + k] > least
         for k in range(first, min(first + RUN, count) if found else first):
-            if residual[k * step] > floor:
-                place = min(used, HEAD - 1)
-                used = place + 1
-                while place > 1 and sizes[place - 1] < residual[k * step]:
-                    sizes[place], classes[place] = sizes[place - 1], classes[place - 1]
-                    place -= 1
-                sizes[place], classes[place] = residual[k * step], k
-                if used == HEAD:
-                    floor = sizes[HEAD - 1]
+            classes[used] = k
+            used += residual[k * step] > least
+        while used > most:
+            least = least * <floating>1.5 + <floating>1e-37
+            used = above(residual, step, classes, used, least)
         first += RUN
+    floor[0] = least
     return used
 
 
-cdef floating largest(const floating *residual, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
-    cdef floating even = 0, odd = max(residual[(count - 1) * step], 0)
-    cdef Py_ssize_t k
-    for k in range(count // 2):
-        even, odd = max(residual[2 * k * step], even), max(residual[(2 * k + 1) * step], odd)
-    return max(even, odd)
+cdef int32_t find_link(const floating *residual, Py_ssize_t step, Py_ssize_t count, floating floor,
+                       Py_ssize_t row) noexcept nogil:
+    """The likeliest of a few random classes in the tail, or -1. Rivals alone would leave clusters
+    of classes apart, and the proof must be able to move probability between them."""
+    cdef Py_ssize_t first = <Py_ssize_t>(uniform(row + 1) * count), k
+    cdef floating best = 0, size
+    cdef int32_t link = -1
+    for k in range(first, first + min(<Py_ssize_t>LINKS, count)):
+        k = k - count if k >= count else k
+        size = residual[k * step] * (residual[k * step] <= floor)
+        link, best = <int32_t>k if size > best else link, max(size, best)
+    return link
 
 
 cdef void keep_typed(const TargetView *target, const Block *block, const Workspace *work,
                      const floating *row_weights, Heads heads, fs_matrix total) noexcept nogil:
-    cdef Py_ssize_t step = work.residual.col_step // sizeof(floating), i
+    cdef Py_ssize_t step = work.residual.col_step // sizeof(floating), i, row
     cdef const floating *residual
-    cdef floating sizes[HEAD]
+    cdef int32_t found[HEAD + RUN]
     cdef double factors[HEAD]
     cdef floating floor
     cdef int32_t *classes
@@ -60,22 +78,20 @@ cdef void keep_typed(const TargetView *target, const Block *block, const Workspa
     cdef double unweigh, tail
     cdef int used, place
     for i in range(block.rows.count):
-        residual = <floating *>address(work.residual, i, 0)
+        residual, row = <floating *>address(work.residual, i, 0), fs_selected(&block.rows, i)
         classes, probabilities = heads.classes + i * HEAD, heads.probabilities + i * HEAD
-        classes[0] = target.labels[fs_selected(&block.rows, i)]
-        sizes[0] = residual[classes[0] * step]
-        floor = max(-sizes[0] / RIVALS, row_weights[i] * heads.floor)
-        used = rank_rivals(residual, step, target.classes, floor, classes, sizes)
-        if used == 1:  # the proof needs each row to link its label to some other class
-            floor = largest(residual, step, target.classes) * <floating>0.999
-            used = min(rank_rivals(residual, step, target.classes, floor, classes, sizes), 2)
+        found[0] = target.labels[row]
+        floor = max(-residual[found[0] * step] / RIVALS, row_weights[i] * heads.floor)
+        used = 1 + find_rivals(residual, step, target.classes, &floor, &found[1])
+        found[used] = find_link(residual, step, target.classes, floor, row)
+        used += found[used] >= 0
         unweigh, tail = 1.0 / row_weights[i] if row_weights[i] > 0 else 0, 0
         for place in range(HEAD):
-            if place < used:
-                tail, factors[place] = tail - sizes[place], sizes[place]
-                probabilities[place] = max(sizes[place] * unweigh + (place == 0), 0.0)
-            else:
-                classes[place], probabilities[place] = classes[0], 0
+            classes[place], probabilities[place] = found[0], 0
+        for place in range(used):
+            classes[place], factors[place] = found[place], residual[found[place] * step]
+            probabilities[place] = max(factors[place] * unweigh + (place == 0), 0.0)
+            tail -= factors[place]
         heads.tails[i] = max(tail * unweigh, 0.0)
         if total.data:
             kernels(total.type).chosen_axpy(address(block.dense, i, 0), &total, classes, used,

@@ -17,8 +17,8 @@ from ..runtime.native cimport Arena, copy, float64_like, kernels, parts_for, run
 import numpy as np
 
 cdef enum:
-    CHUNK = 128  # rows that join a Gram matrix at once
-    PANEL = 48   # rows of a Gram matrix in one product
+    CHUNK = 256  # rows that join a Gram matrix at once
+    PANEL = 72   # rows of a Gram matrix in one product
     FILLING = 100  # the most by which the rows' chances rise, to use up a block's budget
 
 

@@ -13,10 +13,9 @@ from scipy.linalg import eigh
 from ..._arrays import FLOAT64, Array
 from ..._kernels.linalg.products import matmul
 from ..._kernels.linalg.vectors import penalise
-from ..._kernels.losses.heads import HEAD_SIZE
 from ..._kernels.newton.class_model import ClassModel
 from ..._kernels.newton.head_hessian import HeadHessian
-from ...data.passes import Sample
+from ...data.passes import HEAD_BYTES, Sample
 from .cg import Solution, conjugate_gradients
 from .inexact import NEAR, InexactNewton
 from .memory import Memory
@@ -74,7 +73,7 @@ class ManyClassNewton(InexactNewton):
     finest_reduction = 3e-2
 
     def __init__(self, space: Columns) -> None:
-        super().__init__(space, 32 * HEAD_SIZE)
+        super().__init__(space, HEAD_BYTES)
         self.size = np.inf if self.most_rows >= space.summary.rows else self.most_rows
         self.basis: _Basis | None = None
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..._arrays import FLOAT64, Array
 from ..._kernels.newton.terms import gradient_sizes, squares_over
-from ...data.passes import Sample
+from ...data.passes import HEAD_BYTES, Sample
 from .dense_system import MOST_UNKNOWNS, DenseSystem, dense_cycles
 from .dual import DualPoint, dual_point
 from .head_dual import head_dual_point
@@ -33,6 +33,7 @@ _CHEAP_CYCLES = 3e6  # or this share of a pass:
 _CHEAP_SHARE = 0.3
 _SAMPLE_CYCLES = 1e6  # the same for the first sample, which every point of a path pays for
 _ROWS_PER_UNKNOWN, _FEWEST_ROWS = 10, 1000
+_HEAD_ROWS_PER_UNKNOWN = 100  # a head has only part of its row's curvature
 _WORTH_TRYING = 3.0  # times the target, for the gap of the other inputs at q = p
 _FIRST_EXCESS = 0.02  # a guess at the proved gap over the last step's decrease
 _FIRST_STEP_EXCESS = 4.0  # the same for a sampled step's dual point, over the gap
@@ -148,6 +149,9 @@ class SampleProver:
         spare = max(_SAMPLE_CYCLES, _CHEAP_SHARE * space.pass_cycles)
         self.size = max(_fewest_rows(space, len(stiff)), spare / row_cycles)
         self.most_rows = space.affordable_rows(8 * (len(stiff) + 6 * classes))
+        if space.settings.keeps_heads:
+            self.size = _HEAD_ROWS_PER_UNKNOWN * len(stiff) * classes
+            self.most_rows = space.affordable_rows(8 * len(stiff) + HEAD_BYTES)
 
     def attempt(self, point: Point, last: Step | None, target: float, is_final: bool) -> Proof:
         objective, stiff = self.objective, self.stiff
@@ -220,8 +224,7 @@ class SampleProver:
         if not len(stiff):
             return DualPoint(np.empty(0), point.gradient, 0.0)
         self.draws -= 1
-        size = np.inf if space.settings.keeps_heads else self.size
-        sample = space.sample(point.evaluation, size, self.draws, self.most_rows, None)
+        sample = space.sample(point.evaluation, self.size, self.draws, self.most_rows, None)
         if sample.importance.heads is not None:
             return head_dual_point(objective, point, sample, stiff)
         return self._dense_dual_point(point, sample, slack, may_drop)

@@ -23,6 +23,7 @@ _FEWEST_PRODUCTS, _MOST_PRODUCTS = 15, 250  # with X, in a fit
 _FREE_CLASSES = 8  # a product with fewer is bound by memory
 _SMALL_MODEL = 0.25  # coefficients for each stored value
 _MANY_CLASSES, _MANY_CLASS_FEATURES = 32, 24
+_TALL = 4  # rows for each coefficient
 _ROUNDING_SHARE = 0.2  # of tol, that float32 may hide
 _FLOAT32_TOL = 1e-7
 
@@ -124,12 +125,14 @@ def _row_space_pays(summary: Summary, classes: int, loudness: float) -> bool:
 
 
 def _has_many_classes(summary: Summary, classes: int) -> bool:
-    """The covariance's eigenvectors must cost no more than a few passes."""
+    """The covariance's eigenvectors must cost no more than a few passes. On very tall data, a
+    sample's Hessian has little noise."""
     features = len(summary.columns.mean)
     return (
         classes >= _MANY_CLASSES
         and not (summary.is_sparse or summary.has_soft_labels)
         and features >= _MANY_CLASS_FEATURES
+        and summary.rows <= _TALL * features * classes
         and features**2 <= 4 * summary.rows * classes
         and 16 * features**2 <= summary.allowance(FLOAT64.itemsize) * 4
     )

@@ -16,7 +16,7 @@ _ROWS_PER_UNKNOWN, _FEWEST_ROWS = 40, 2000  # of a sample that is fitted first
 _SAMPLE_SHARE = 1 / 20  # of the rows, if that is more
 # The sample has every row with a rare feature, whose coefficient converges last and slowly.
 _SAMPLE_TOL = 1e-6
-_LEAST_SAVING = 10  # times as many rows in the data
+_LEAST_SAVING = 6  # times as many rows in the data
 
 
 def first_point(

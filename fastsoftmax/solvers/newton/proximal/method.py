@@ -24,6 +24,7 @@ from .rows import ModelRows, RowSource
 from .units import Units, working_units
 
 _NEAR, _NEAR_FOR_MATRIX = 0.9, 0.5  # of its threshold, the slope of a unit that may leave zero
+_LATE_NEAR = 0.99  # the same, once the slopes hardly move
 # Entrants for each unit in the model, before and after it has a share of the coefficients that the
 # rows can determine. More would crowd in only to leave again.
 _GROWTH, _LATE_GROWTH, _LATE = 3.0, 0.3, 0.25
@@ -35,7 +36,7 @@ _FIRST_DAMPING, _FADING = 0.03, 4.0  # and the factor by which a full step lower
 _DAMPED_STEPS = 25  # for penalised columns, which it would hold to the scale of their outliers
 _LOOSENESS = 3.0  # Newton's model errs by about the decrease, so r.z need fall no further
 _TIGHT = 1e-10  # the fall of r.z in an exact step
-_MOST_ITERATIONS = 500
+_MOST_ITERATIONS, _MOST_EXACT_ITERATIONS = 150, 500
 _FLOAT32_LOSS = 1e-3  # below this, float32 loses the curvature of rows that are nearly certain
 _FLOAT32_STEPS = 25  # more suggest that it has lost something else
 _MOVED = 1e-2  # a relative decrease after which the matrix is out of date
@@ -70,7 +71,7 @@ class ProximalNewton:
             # Rows that are surely wrong have no curvature to guide a step. Shrinking restores it.
             self.matrix = None
             return Step(-point.coef / 2, gain / 4)
-        units = self._units(penalty, point, _NEAR)
+        units = self._units(penalty, point, _NEAR if self.decrease > _MOVED else _LATE_NEAR)
         if not len(units):
             return Step(np.zeros_like(point.coef), 0.0, True)
         if reduction == 0:
@@ -142,7 +143,7 @@ class ProximalNewton:
             space.settings.intercept,
             wanted if reduction else _TIGHT,
             _LOOSENESS / point.value / self._doubt**2 if reduction else 0,
-            _MOST_ITERATIONS,
+            _MOST_ITERATIONS if reduction else _MOST_EXACT_ITERATIONS,
         )
         self.iterations += (iterations - self.iterations) / 2
         return Step(units.spread(step, len(point.coef)), decrease, fall <= math.sqrt(_TIGHT))
