@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy.special import rel_entr, softmax
 
 from fastsoftmax._kernels.data.sampling import draw_rows
+from fastsoftmax._kernels.newton.class_model import ClassModel
 from fastsoftmax._kernels.newton.dense import add_hessian, relative_changes
 from fastsoftmax._kernels.newton.head_hessian import HeadHessian
 from fastsoftmax._kernels.newton.leverage import diagonal_leverage
@@ -27,7 +28,8 @@ from fastsoftmax.solvers.newton.cg import Ending, conjugate_gradients
 from fastsoftmax.solvers.newton.line_search import line_search
 from fastsoftmax.solvers.newton.objective import Step
 from fastsoftmax.solvers.newton.parametrisations.by_class import ColumnsByClass
-from fastsoftmax.solvers.newton.preconditioners.blocks import block_factors
+from fastsoftmax.solvers.newton.preconditioners.blocks import Blocks
+from fastsoftmax.solvers.newton.preconditioners.clusters import weakly_linked
 from fastsoftmax.solvers.newton.preconditioners.loud_block import whitening
 from fastsoftmax.solvers.newton.preconditioners.woodbury import with_heavy_rows
 
@@ -40,15 +42,18 @@ def _serial_blas():
         yield
 
 
-def setting(classes=4, form=np.asarray, loss="cross_entropy", heads=False, rows=300):
-    """Passes over weighted rows with offsets, and the same model's parts in NumPy."""
+def setting(classes=4, form=np.asarray, loss="cross_entropy", heads=False, rows=300, moves=True):
+    """Passes over weighted rows with offsets, and the same model's parts in NumPy. Unless the
+    model `moves` with the rows, it has only intercepts."""
     rng = np.random.default_rng(0)
     X, y = reference.blobs(rows, 9, classes, density=0.6)
     weights, offset = rng.exponential(size=rows), rng.normal(size=(rows, classes))
     units = Standardisation(X.mean(axis=0), 2.0 ** rng.integers(-2, 2, 9))
     settings = PassSettings(units, FLOAT64, loss, np.arange(classes), 1 / weights.sum(), heads)
-    data = ArrayDataset(form(X), checked_labels(y, rows, weights), offset)
+    offset = offset if moves else 0
+    data = ArrayDataset(form(X), checked_labels(y, rows, weights), offset if moves else None)
     passes, coef = data.passes(settings), rng.normal(size=(10, settings.outputs))
+    coef[:-1] *= moves
     evaluation = passes.evaluate(coef)
     Z = np.c_[(X - units.shift) * units.scale, np.ones(rows)]
     scores = Z @ coef if classes > 2 else np.c_[np.zeros(rows), Z @ coef]
@@ -105,9 +110,13 @@ def test_the_dense_hessian(isa, classes, reference_class):
     assert_allclose(matrix, expected.reshape(matrix.shape), atol=1e-14)
 
 
-def test_heads_and_tails_make_up_the_gradient_and_the_heads_their_hessian(isa):
-    s = setting(60, heads=True)
+@pytest.mark.parametrize("moves", [True, False])
+def test_heads_and_tails_make_up_the_gradient_and_the_heads_their_hessian(isa, moves):
+    s = setting(60, heads=True, moves=moves)
     heads, rows = s.sample.importance.heads, np.arange(len(s.y))
+    assert s.evaluation.loss == pytest.approx(-s.shares @ np.log(s.p[rows, s.y]), rel=1e-12)
+    residuals = s.shares[:, None] * (s.p - np.eye(60)[s.y])
+    assert_allclose(s.evaluation.gradient, s.Z.T @ residuals, atol=1e-13)
     assert (heads.classes[:, 0] == s.y).all()
     head = np.zeros_like(s.p)
     np.add.at(head, (rows[:, None], heads.classes), heads.probabilities)
@@ -121,6 +130,36 @@ def test_heads_and_tails_make_up_the_gradient_and_the_heads_their_hessian(isa):
     hessian = HeadHessian(s.sample.rows, True, None, 60, *heads[:2], s.shares, heads.tails, 2)
     expected = s.Z.T @ (s.shares[:, None] * change)
     assert_allclose(product_of(hessian, s.direction), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_model_for_many_classes(isa, intercept, threads):
+    s, rng = setting(400, heads=True, rows=2000), np.random.default_rng(1)
+    inputs, heads = 9 + intercept, s.sample.importance.heads
+    hessian = HeadHessian(
+        s.sample.rows, intercept, None, 400, *heads[:2], s.shares, heads.tails, threads
+    )
+    basis = rng.normal(size=(inputs, inputs))
+    variances, ridge, l2 = rng.exponential(size=(3, inputs)) * (np.arange(inputs) < 9)
+    tail_mass, curvature = rng.exponential(size=(2, 400))
+    tail_means, means, direction = rng.normal(size=(3, 400, inputs))
+    means[:, 9:] = 1
+    model = ClassModel(hessian, basis, basis.T.copy(), variances, ridge, l2, intercept)
+    model.describe(tail_mass, tail_means, curvature, means)
+
+    plain = model.plain(direction)
+    assert_allclose(plain, basis @ direction.T, atol=1e-12)
+    assert_allclose(model.turned(plain), plain.T @ basis, atol=1e-11)
+    tails = variances * direction + tail_means * (tail_means * direction).sum(1, keepdims=True)
+    image = (product_of(hessian, plain).T + l2 * plain.T) @ basis + tail_mass[:, None] * tails
+    assert_allclose(product_of(model, direction), image - image.mean(axis=0), atol=1e-10)
+
+    blocks = np.diag(variances) + means[:, :, None] * means[:, None]
+    blocks = curvature[:, None, None] * blocks + np.diag(ridge)
+    solved = np.linalg.solve(blocks, direction[:, :, None])[:, :, 0]
+    model.precondition(direction, found := np.empty_like(direction))
+    assert_allclose(found, solved - solved.mean(axis=0), rtol=1e-8, atol=1e-8)
 
 
 @pytest.mark.parametrize("size", [30, 400])
@@ -144,10 +183,34 @@ def test_cholesky_blocks_invert_the_hessians_own(form, by_class):
     s, l2 = setting(form=form), np.linspace(0.01, 0.1, 10)
     curvature = s.shares[:, None] * s.p * (1 - s.p)
     curvature = curvature if by_class else curvature.mean(axis=1, keepdims=True).repeat(4, 1)
-    blocks = block_factors(s.sample.hessian(s.coef, 1), by_class, l2, np.inf, None, 2)
+    blocks = Blocks(s.sample.hessian(s.coef, 1), by_class, False, l2, np.inf, None, 2)
     blocks.solve(s.direction, solved := np.empty_like(s.direction))
     restored = s.Z.T @ (curvature * (s.Z @ solved)) + l2[:, None] * solved
     assert_allclose(restored, s.direction, atol=1e-8)
+
+
+@given(st.integers(0, 2**32), st.integers(2, 5), st.integers(2, 6))
+def test_a_weakly_linked_cluster_is_found_and_no_other(seed, inside, outside):
+    rng = np.random.default_rng(seed)
+    is_inside = rng.permutation(inside + outside) < inside
+    links = rng.uniform(1, 1.2, (len(is_inside),) * 2)
+    assert not len(weakly_linked(links))
+    found = weakly_linked(np.where(is_inside == is_inside[:, None], links, 1e-3))
+    assert len(found) == 1
+    assert (found[0] == is_inside).all() or (found[0] != is_inside).all()
+
+
+def test_a_clusters_block_inverts_the_curvature_of_moving_it_whole():
+    s, l2, inside = setting(5), np.full(10, 1e-9), np.array([1.0, 0, 1, 0, 0])
+    p = s.p * np.where(inside == (np.arange(len(s.p)) % 2)[:, None], 1, 1e-6)
+    p /= p.sum(axis=1, keepdims=True)
+    hessian = s.sample.hessian_of(p.T, 1)
+    move = np.outer(s.direction[:, 0], inside - inside.mean())
+    image = product_of(hessian, move) + l2[:, None] * move
+    for seeks_clusters in False, True:
+        Blocks(hessian, True, seeks_clusters, l2, np.inf, None, 1).solve(image, found := 0 * move)
+        error = np.linalg.norm(found - found.mean(axis=1, keepdims=True) - move)
+        assert (error < 0.1 * np.linalg.norm(move)) == seeks_clusters
 
 
 def test_leverage_under_the_diagonal():

@@ -19,6 +19,7 @@ from fastsoftmax.penalties import PenaltyShape
 from fastsoftmax.solvers.newton import proof, route, sampled
 from fastsoftmax.solvers.newton.cg import Ending, Solution
 from fastsoftmax.solvers.newton.parametrisations import columns
+from fastsoftmax.solvers.newton.preconditioners import blocks
 from fastsoftmax.solvers.newton.problem import Problem
 
 
@@ -133,6 +134,36 @@ def test_each_route_is_taken_and_agrees_with_a_closer_fit(name, intercept):
     value = reference.mean_loss(X, Y, [coef], [loose.intercept]) + (coef**2).sum() / 6 / len(y)
     assert close.gap <= 1e-10
     assert -1e-9 <= value / close.value - 1 <= loose.gap <= 1e-5
+
+
+def test_families_of_classes_that_never_rival_each_other_are_proved_at_once():
+    rng = np.random.default_rng(0)
+    y = np.arange(3000) % 600
+    X = rng.normal(size=(30, 32))[y // 20] + rng.normal(size=(3000, 32))
+    X = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype("f")
+    model = fs.SoftmaxRegression(C=10).fit(X, y)
+    assert model.gap_ <= 1e-5
+    assert model.n_iter_[0] <= 8
+
+
+@pytest.mark.usefixtures("_no_dense_method")
+def test_separable_groups_of_classes_under_a_weak_penalty_take_few_products(monkeypatch):
+    rng, iterations = np.random.default_rng(0), []
+    y = np.arange(6000) % 8
+    X = (4 * rng.normal(size=(2, 60))[y // 4] + 0.3 * rng.normal(size=(8, 60))[y]) / 4
+    X += rng.normal(size=X.shape)
+    solve = sampled.conjugate_gradients
+
+    def counted(*arguments):
+        iterations.append((found := solve(*arguments)).iterations)
+        return found
+
+    monkeypatch.setattr(sampled, "conjugate_gradients", counted)
+    assert fs.SoftmaxRegression(C=1e4).fit(X, y).gap_ <= 1e-5
+    with_clusters = sum(iterations)
+    monkeypatch.setattr(blocks, "MOST_CLASSES", 0)
+    fs.SoftmaxRegression(C=1e4).fit(X, y)
+    assert with_clusters < 0.75 * (sum(iterations) - with_clusters)
 
 
 @pytest.mark.usefixtures("_no_dense_method")

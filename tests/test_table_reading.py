@@ -203,10 +203,23 @@ def test_kept_columns_are_as_typed(tmp_path, blocks):
 def test_quoted_cells_may_hold_separators_and_line_ends(read, blocks):
     assert read(changed(9, 2, '"a,\n""b"""')).y[9] == 'a,\n"b"'
     assert read(changed(9, 2, '5" nail')).y.tolist()[9:11] == ['5" nail', "NA"]
-    for cell in ("Hi, Al\nroom 5", "one,\ntwo,\nthree,\n4", "a,b\nc"):
+    for cell in ("Hi, Al\nroom 5", "one,\ntwo,\nthree,\n4", "a,000\nc"):
         assert read(f'say,y\n"{cell}",a\nno,b\n').X["say"].to_pylist() == [cell, "no"]
     with pytest.raises(ValueError, match="line 2 opens a quote"):
         read('say,y\n"open,b\n5",a\nno,b\n')
+
+
+@pytest.mark.parametrize("start", [0, 1500])
+@pytest.mark.parametrize("swallowed", [1, 6])
+@pytest.mark.parametrize("order", [1, -1])
+def test_stray_quote_never_swallows_a_few_rows(read, start, swallowed, order):
+    notes = ["note"] * (start + 20)
+    notes[start], notes[start + swallowed] = '"To be; or not', 'so he said"'
+    rows = [["text", "y"], *([note, "ab"[i % 2]] for i, note in enumerate(notes))]
+    contents = text([row[::order] for row in rows])
+    with pytest.raises(ValueError, match=f"line {start + 2} .*--no-quotes"):
+        read(contents, "--target", "y")
+    assert read(contents, "--target", "y", "--no-quotes").X["text"].to_pylist() == notes
 
 
 @pytest.mark.parametrize("delimiter", "\t,")

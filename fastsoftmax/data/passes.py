@@ -232,7 +232,15 @@ class ArrayPasses:
         classes, own = y[:, None].repeat(HEAD_SIZE, 1), np.zeros((len(y), HEAD_SIZE), FLOAT32)
         own[:, 0], sums = 1, np.empty(coef.shape)
         HeadHessian(
-            self.rows, settings.intercept, self.index, len(p), classes, own, shares, ones, self.n_threads
+            self.rows,
+            settings.intercept,
+            self.index,
+            len(p),
+            classes,
+            own,
+            shares,
+            ones,
+            self.n_threads,
         ).product(None, sums)
         own[:, 0] = p[y]
         heads = Heads(classes, own, 1 - own[:, 0])

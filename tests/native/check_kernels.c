@@ -104,7 +104,12 @@ static void check_sparse(ptrdiff_t count, ptrdiff_t cols, int indexed) {
         columns[entry] = (int32_t)random_below(FEATURES);
     const fs_matrix values = uniform(1, stored, BY_ROWS, -1, 1),
                     thin = blank(count, cols, BY_ROWS, real);
-    const fs_matrix dense = uniform(FEATURES, cols, BY_ROWS, -1, 1), before = copy_of(dense);
+    fs_matrix dense = uniform(FEATURES, cols, BY_ROWS, -1, 1);
+    if (cols == 1 && random_below(2)) {
+        dense = uniform(1, FEATURES, BY_ROWS, -1, 1);
+        dense.rows = FEATURES, dense.cols = 1, dense.row_step = dense.col_step;
+    }
+    const fs_matrix before = copy_of(dense);
     const fs_sparse x = {values.data, columns, starts};
     const fs_selection rows = some_of(count + 1, count, indexed);
     fs_matrix claimed = dense;
@@ -237,6 +242,97 @@ static void check_curve(ptrdiff_t rows, ptrdiff_t cols, layout order) {
     expect_gaps_untouched(out);
 }
 
+static void check_diagonal(ptrdiff_t rows, ptrdiff_t cols, layout order) {
+    const int extras = (int)random_below(2);
+    BEGIN_CASE("diagonal of %td x %td, layout %d, extras %d", rows, cols, order, extras);
+    const fs_matrix p = uniform(rows, cols, order, 0, 1), a = uniform(rows, cols, order, -1, 1);
+    put(p, 0, 0, 1), put(a, 0, 0, 1e20); /* which must not swallow the others */
+    const fs_matrix before = copy_of(a), out = blank(rows, cols, order, real);
+    const fs_matrix weights = uniform(1, rows, BY_ROWS, 0.5, 2), traces = blank(1, rows, BY_ROWS, real);
+    kernels->diagonal(&p, &a, extras ? weights.data : NULL, &out, extras ? traces.data : NULL);
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        const double weight = extras ? get(weights, 0, i) : 1, size = 8 + (double)cols;
+        double trace = 0;
+        for (ptrdiff_t j = 0; j < cols; j++) {
+            const double term = weight * get(before, i, j);
+            double entry = 0;
+            for (ptrdiff_t k = 0; k < cols; k++)
+                entry += weight * fabs(get(before, i, k)) * pow((k == j) - get(p, i, j), 2);
+            expect("a weighted term", get(a, i, j), term, fabs(term));
+            expect("an entry", get(out, i, j), entry, size * entry);
+            trace += entry;
+        }
+        if (extras) expect("a trace", get(traces, 0, i), trace, 2 * size * trace);
+    }
+    expect_gaps_untouched(out);
+    expect_gaps_untouched(a);
+}
+
+static void check_relative_changes(ptrdiff_t rows, ptrdiff_t cols) {
+    BEGIN_CASE("relative changes of %td x %td", rows, cols);
+    const fs_matrix p = uniform(rows, cols, BY_COLUMNS, 0.1, 1), u = uniform(rows, cols, BY_COLUMNS, -1, 1);
+    if (cols > 1) put(p, 0, 1, 0), put(u, 0, 1, -9);
+    const fs_matrix before = copy_of(u), shares = uniform(1, rows, BY_ROWS, 0, 1);
+    double least, lowest = 0, bound = 0;
+    const double found = kernels->relative_changes(&p, &u, shares.data, &least);
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        double mean = 0, mass = 0;
+        for (ptrdiff_t j = 0; j < cols; j++) mean += get(p, i, j) * get(before, i, j), mass += get(p, i, j);
+        for (ptrdiff_t j = 0; j < cols; j++) {
+            const double d = get(u, i, j);
+            expect("a change", d, get(before, i, j) - mean / mass, 40);
+            if (get(p, i, j) > 0) lowest = fmin(lowest, d);
+            bound += get(shares, 0, i) * get(p, i, j) * d * d * (d > 0.5 ? 0.5 : 0.5 - d / 6 + d * d / 3);
+        }
+    }
+    expect("the least change", least, lowest, 0);
+    expect("the bound", found, bound, 40 * bound);
+    expect_gaps_untouched(u);
+}
+
+static void check_chosen_rows(int count, ptrdiff_t cols) {
+    enum { ROWS = 7 };
+    BEGIN_CASE("%d chosen rows of %td", count, cols);
+    const fs_matrix x = uniform(1, cols, BY_ROWS, -1, 1), dense = uniform(ROWS, cols, BY_ROWS, -1, 1);
+    const fs_matrix before = copy_of(dense);
+    int32_t *rows = guarded(4 * count);
+    double *dots = guarded(8 * count), factors[ROWS] = {0};
+    for (int i = 0; i < count; i++) rows[i] = (int32_t)random_below(ROWS);
+    kernels->chosen_dots(x.data, &dense, rows, count, dots);
+    for (int i = 0; i < count; i++) {
+        double sum = 0;
+        for (ptrdiff_t j = 0; j < cols; j++) sum += get(x, 0, j) * get(dense, rows[i], j);
+        expect("a dot product", dots[i], sum, 2.0 * (double)cols);
+        factors[rows[i]] += dots[i] = 0.125 * (i % 5 - 2);
+    }
+    kernels->chosen_axpy(x.data, &dense, rows, count, dots);
+    EACH_ENTRY(i, j, dense)
+        expect("a sum", get(dense, i, j), get(before, i, j) + factors[i] * get(x, 0, j), 20);
+    expect_gaps_untouched(dense);
+}
+
+static void check_settle(ptrdiff_t classes) {
+    BEGIN_CASE("a dual row of %td", classes);
+    const fs_matrix z = blank(1, classes, BY_ROWS, real), change = blank(1, classes, BY_ROWS, real);
+    const fs_matrix excess = uniform(1, classes, BY_ROWS, 0, 0);
+    const fs_matrix scratch = blank(3, (classes + 15) / 16 * 16, BY_ROWS, real);
+    fs_dual_row row = {classes, random_below((uint32_t)classes), NULL, z.data, excess.data, change.data,
+                       scratch, 1, 60, 1 + random_below(20), 2, 0, 1e-12};
+    for (int visit = 0; visit < 2; visit++, row.is_first = 0) {
+        const fs_matrix scores = uniform(1, classes, BY_ROWS, -3, 3), before = copy_of(excess);
+        row.scores = scores.data;
+        expect("a fall of the dual", fmin(kernels->settle(&row), 0), 0, 0);
+        double total = 0;
+        EACH_ENTRY(i, j, z) total += exp(get(z, i, j));
+        EACH_ENTRY(i, j, z) {
+            expect("an excess", get(excess, i, j), exp(get(z, i, j)) / total - (j == row.label), 40);
+            expect("a change", get(change, i, j), get(excess, i, j) - get(before, i, j), 2);
+            const double score = get(z, i, j) + row.stiffness * get(change, i, j);
+            if (!(fabs(score - get(scores, i, j)) < 1e-4)) fail("a score", score, get(scores, i, j));
+        }
+    }
+}
+
 static void check_add_up(ptrdiff_t rows, ptrdiff_t cols) {
     const int terms = 1 + (int)random_below(3), relu = (int)random_below(2);
     BEGIN_CASE("add_up of %d times %td x %td, relu %d", terms, rows, cols, relu);
@@ -331,6 +427,11 @@ static void check_shape(ptrdiff_t rows, ptrdiff_t length) {
     check_contenders(rows, length);
     check_curve(rows, length, BY_ROWS);
     check_curve(rows, length, BY_COLUMNS);
+    check_diagonal(rows, length, BY_ROWS);
+    check_diagonal(rows, length, BY_COLUMNS);
+    check_relative_changes(rows, length);
+    check_chosen_rows((int)rows, length);
+    check_settle(length);
     check_add_up(rows, length);
     for (fs_optimizer rule = FS_SGD; rule <= FS_ADAM; rule++) check_update(rows, length, rule);
 }
@@ -349,12 +450,13 @@ static void check_table(void) {
         check_product(repeat % 2, 401, 170, 3);
         check_product(repeat % 2, 7, 1001, 9);
         check_product(repeat % 2, 3, 41, 300);
+        check_product(0, 80, 330, 270);
     }
 }
 
 int main(void) {
     /* A kernel that joins the table needs a check above. */
-    _Static_assert(sizeof(fs_kernels) == 19 * sizeof(void *), "a kernel has no check");
+    _Static_assert(sizeof(fs_kernels) == 23 * sizeof(void *), "a kernel has no check");
     for (int rank = 0; (isa = fs_supported_isa(rank)); rank++) {
         comparisons = 0;
         for (real = FS_FLOAT32; real <= FS_FLOAT64; real++)

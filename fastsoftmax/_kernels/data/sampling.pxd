@@ -20,13 +20,13 @@ cdef inline double filling_rate(const floating *importance, Py_ssize_t count, do
     pass 1, so the `rate` rises until the others use up the budget."""
     cdef double expected
     cdef Py_ssize_t stride = <Py_ssize_t>(min(size, <double>count) / PROBED) | 1, i
-    for _ in range(12):
+    for _ in range(16):
         expected = 1
         for i in range((count + stride - 1) // stride):
             expected += stride * min(rate * importance[i * stride], 1.0)
         if expected > 0.9 * size or rate >= most:
             break
-        rate = min(rate * min((size / expected) ** 2, 16.0), most)
+        rate = min(rate * min(size / expected, 8.0), most)
     return rate
 
 

@@ -19,6 +19,7 @@ _TRIAL_CELLS = 100  # of a row, among which numbers are counted
 # The share of rows that must be equally wide. Sentences have spaces, so those need more.
 _LEAST_AGREEMENT, _LEAST_AGREEMENT_ON_SPACES = 0.5, 0.8
 _LONGEST_COINCIDENCE = 10  # lines of one cell that each have a row's number of commas
+_KNOWN_ROWS = 1000
 
 Lines = Generator[str, None, None]
 
@@ -54,6 +55,7 @@ def records(
 ) -> Generator[tuple[int, list[str]], None, None]:
     """Yield each row that isn't blank, after the number of lines above it in the file."""
     taken: list[str] = []
+    check = _QuoteCheck(dialect)
 
     def taking() -> Iterator[str]:
         for line in lines:
@@ -63,12 +65,12 @@ def records(
     with closing(lines):
         try:
             for row in dialect.split(taking()):
-                if len(taken) > 1 or (row and row[-1].endswith("\n")):
-                    _check_quotes(taken, len(row), dialect, above + 1)
+                check.take(taken, row, above + 1)
                 if any(map(str.strip, row)):
                     yield above, row
                 above += len(taken)
                 taken.clear()
+            check.settle()
         except csv.Error as error:
             raise ValueError(
                 f"line {above + 1} has an unmatched quote ({error}). Correct it, or read quotes "
@@ -76,21 +78,60 @@ def records(
             ) from None
 
 
-def _check_quotes(lines: list[str], width: int, dialect: Dialect, line: int) -> None:
-    """Check a row with a line break in it, since one stray quote can swallow the rows after it."""
-    # A space may stand between a closing quote and the separator.
-    padding = "" if dialect.delimiter == " " else " *"
-    closed = re.compile(f'"{padding}(?={re.escape(dialect.delimiter)}|$)')
-    next(dialect.split((closed.sub('"', text) for text in lines), strict=True))
-    unquoted = Dialect(dialect.delimiter, quoting=False, aligned=dialect.aligned)
-    widths = [len(row) for row in unquoted.split(lines) if row]
-    looks_like_rows = width > 1 and set(widths) == {width}
-    if dialect.quoting is None and looks_like_rows and not _may_be_prose(lines, dialect):
-        raise ValueError(
-            f"line {line} opens a quote that closes on line {line + len(lines) - 1}, but each of "
-            "these lines looks like a row. Read quotes as ordinary text with --no-quotes, or "
-            "confirm the one cell with --quotes"
-        )
+class _QuoteCheck:
+    """One stray quote can swallow the rows after it, so a row with a line break in it is checked.
+
+    A few lines of prose can look like rows by chance. They are told from real ones by the values
+    that each column holds in the file's first rows, so those may have to be read first.
+    """
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect, self.rows_seen = dialect, 0
+        self.known: set[tuple[int, str]] = set()
+        self.doubtful: list[tuple[int, list[str], list[list[str]]]] = []
+
+    def take(self, lines: list[str], row: list[str], line: int) -> None:
+        if len(lines) > 1 or (row and row[-1].endswith("\n")):
+            self._inspect(lines, row, line)
+        self.rows_seen += 1
+        if self.rows_seen <= _KNOWN_ROWS:
+            self.known.update(_judged_cells(row))
+        else:
+            self.settle()
+
+    def _inspect(self, lines: list[str], row: list[str], line: int) -> None:
+        dialect = self.dialect
+        # A space may stand between a closing quote and the separator.
+        padding = "" if dialect.delimiter == " " else " *"
+        closed = re.compile(f'"{padding}(?={re.escape(dialect.delimiter)}|$)')
+        next(dialect.split((closed.sub('"', text) for text in lines), strict=True))
+        unquoted = Dialect(dialect.delimiter, quoting=False, aligned=dialect.aligned)
+        rows = [cells for cells in unquoted.split(lines) if cells]
+        if dialect.quoting is None and len(row) > 1 and set(map(len, rows)) == {len(row)}:
+            if not _may_be_prose(lines, dialect):
+                raise _swallowed(line, len(lines))
+            self.doubtful.append((line, lines.copy(), rows))
+
+    def settle(self) -> None:
+        while self.doubtful:
+            line, lines, rows = self.doubtful.pop(0)
+            columns = [{column for column, _ in self.known & _judged_cells(row)} for row in rows]
+            if len(rows) > 1 and set.intersection(*columns):
+                raise _swallowed(line, len(lines))
+
+
+def _judged_cells(row: list[str]) -> set[tuple[int, str]]:
+    """A row's first cells and its last, if they are filled, with their columns."""
+    ends = {*range(min(len(row), _TRIAL_CELLS)), len(row) - 1} if row else ()
+    return {(column, row[column]) for column in ends if row[column].strip()}
+
+
+def _swallowed(line: int, count: int) -> ValueError:
+    return ValueError(
+        f"line {line} opens a quote that closes on line {line + count - 1}, but each of these "
+        "lines looks like a row. Read quotes as ordinary text with --no-quotes, or confirm the "
+        "one cell with --quotes"
+    )
 
 
 def _may_be_prose(lines: list[str], dialect: Dialect) -> bool:

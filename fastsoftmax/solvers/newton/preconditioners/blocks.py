@@ -6,7 +6,7 @@ from ...._arrays import Array
 from ...._kernels.newton.cholesky import BlockFactors
 from ...._kernels.newton.hessian import Hessian
 from ...._kernels.newton.leverage import diagonal_leverage
-from .clusters import weakly_linked
+from .clusters import MOST_CLASSES, weakly_linked
 
 
 class Blocks:
@@ -31,7 +31,7 @@ class Blocks:
         classes = len(hessian.class_curvature)
         curvature = hessian.own_curvatures() if by_class else hessian.row_curvature[None] / classes
         sizes, self.clusters = np.ones(len(curvature)), np.empty((0, classes))
-        if by_class and seeks_clusters:
+        if by_class and seeks_clusters and 3 < classes <= MOST_CLASSES:
             p, a = hessian.terms()
             self.clusters = inside = weakly_linked(np.abs(a, out=a) @ p.T)
             outside = 1 - inside

@@ -32,6 +32,7 @@ class PrecisionError(Exception):
 
 # Costs are in cycles of one core with 256-bit vectors, and matter only within a factor of two.
 _TRIFLE = 1e6
+_CLUSTER_PRICE = 1e8  # of a build, beside which a search for clusters costs nothing
 _MOST_ITERATIONS = 1000
 _ROWS_PER_INPUT, _FEWEST_ROWS = 3, 300  # in a block's own sample
 _FRESH_ITERATIONS = 15  # new blocks need fewer, unless their sample missed rare features
@@ -54,7 +55,7 @@ class Preconditioner:
         self.drift, self.last_iterations = 0.0, 0  # the relative decreases since the last build
         self.wasted, self.fresh_iterations = 0.0, 0  # beyond what new blocks took
         self.rows_per_input, self.is_stuck, self.is_slow = _ROWS_PER_INPUT, False, False
-        self.seeks_clusters = False
+        self.was_slow = False  # some solve with a block for each class
         self.loosest_reduction = 1.0  # of a solve that repays the last operator
 
     def operator(
@@ -168,7 +169,8 @@ class Preconditioner:
         norms = None if self.has_rare_features else importance.norms + importance.mean_norm
         by_class, rows = self.kind == Kind.BY_CLASS, self._block_rows(self.kind, hessian)
         l2, n_threads = objective.penalty.l2, self.space.n_threads
-        blocks = Blocks(hessian, by_class, self.seeks_clusters, l2, rows, norms, n_threads)
+        seeks_clusters = self.was_slow or self._price(self.kind, hessian) > _CLUSTER_PRICE
+        blocks = Blocks(hessian, by_class, seeks_clusters, l2, rows, norms, n_threads)
         if self.size == FLOAT32.itemsize and blocks.weakest_pivot < _FLOAT32_PIVOT:
             loudest = objective.loudness[: len(self.space.settings.units.scale)].max()
             if not (blocks.weakest_pivot and loudest * hessian.class_curvature.max() < _HELD):
@@ -191,7 +193,7 @@ class Preconditioner:
     def note(self, hessian: Hessian, found: Solution) -> None:
         if self.kind == Kind.BY_CLASS and not self.spent and found.iterations > _FRESH_ITERATIONS:
             self.rows_per_input = min(2 * self.rows_per_input, self.space.summary.rows)
-        self.seeks_clusters |= self.kind == Kind.BY_CLASS and found.iterations > _FRESH_ITERATIONS
+        self.was_slow |= self.kind == Kind.BY_CLASS and found.iterations > _FRESH_ITERATIONS
         cost = self._iteration_cost(self.kind, hessian)
         if not self.spent:
             self.fresh_iterations = min(found.iterations, _FRESH_ITERATIONS // 2)
