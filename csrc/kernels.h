@@ -158,7 +158,7 @@ typedef struct {
     void (*scale)(double alpha, void *x, ptrdiff_t count);
     int (*all_finite)(const fs_matrix *x);
     /* Adds the rows of x to a ranking. Lists and counts the entries that are then not below their
-     * column's limit, NaN among them. */
+     * column's limit, NaN among them, unless `found` is NULL. */
     ptrdiff_t (*contenders)(const fs_matrix *x, const fs_ranking *ranking, fs_place *found);
     /* out = the sum of `count` matrices that lie `gap` bytes apart, through ReLU if asked. */
     void (*add_up)(const fs_matrix *first, ptrdiff_t gap, int count, int relu,

@@ -67,12 +67,12 @@ static ptrdiff_t contenders(const fs_matrix *matrix, const fs_ranking *ranking, 
             for (; sunk < count; sunk++) sink(&x, rows + sunk, 1, at, n, &top);
             limit = growth * load(last + at) - load(margins + at);
             store((real *)ranking->limits + at, limit);
-            for (int i = 0; i < count; i++)
+            for (int i = 0; found && i < count; i++)
                 for (unsigned left = passing(row_of(&x, rows[i]) + at, n, limit); left;
                      left &= left - 1)
                     *next++ = (fs_place){rows[i], (int32_t)at + __builtin_ctz(left)};
         });
-    return next - found;
+    return found ? next - found : 0;
 }
 
 #endif

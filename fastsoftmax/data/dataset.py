@@ -166,6 +166,7 @@ class ArrayDataset(Dataset):
                 column_statistics(X, self.labels.weights, self.index, self.n_threads),
                 self.labels.totals(self.index),
                 self.labels.y.ndim == 2,
+                self.offset is not None,
                 max(_SMALLEST_BUDGET, X.nbytes * _MAPPED_BUDGET) if is_mapped(X) else np.inf,
                 0 if sparse or X.strides[1] == X.itemsize else X.shape[1] * dtype.itemsize,
             )

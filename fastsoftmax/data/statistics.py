@@ -63,6 +63,7 @@ class Summary:
     columns: ColumnStatistics
     class_totals: Array
     has_soft_labels: bool
+    has_offset: bool
     # Where X is not in memory: the bytes that a sample, and a preconditioner, may each take.
     budget: float = np.inf
     sample_row_bytes: float = 0  # of X, where a sample is a copy
@@ -81,6 +82,7 @@ class Summary:
             self.columns + other.columns,
             self.class_totals + other.class_totals,
             self.has_soft_labels,
+            self.has_offset,
         )
 
 

@@ -16,29 +16,56 @@ from ..runtime.matrix cimport (
     address, get, put, real_size, row_range, some_cols, some_rows, transposed,
 )
 from ..linalg.products cimport multiply, scaled
-from ..runtime.native cimport Arena, kernels
+from ..runtime.native cimport Arena, clear, kernels
 from .packing cimport Neighbours
-from .search cimport Search, Shortlist, neighbours_of, read_relative, score_chunk
+from .search cimport Search, neighbours_of, read_relative
+
+cdef enum:
+    # Rows of `totals`. Each sums over a query's neighbours.
+    COUNT, SCORES, HALF_NORMS, SUMS, SPREAD, TOTALS
 
 cdef enum:
     PRODUCTS_PER_QUERY = 64  # of a class's Gram matrix; more cost more than reading the neighbours
+    MOST_TERMS = 20_000      # the same, for each query's product with it
 
-cdef double ROUNDINGS = 4  # of the search's, for a sum of four products
+cdef double ROUNDINGS = 6  # of the search's, for a mean of sums of four products
 cdef double UNDERFLOW = 1e-28
 cdef double MARGIN = 1e-3  # for the rounding of the residual that the bound stands in for
 
 
 cdef Bounds new_bounds(Arena arena, const Search *search, double alpha) except *:
     cdef Py_ssize_t height = search.chunk.rows, features = search.examples.cols
-    cdef Py_ssize_t wanted = search.wanted
+    cdef Py_ssize_t wanted = search.wanted, queries = search.scores.cols
     return Bounds(
-        alpha, -1, arena.padded(height, height, FS_FLOAT32),
+        alpha, <double *>arena.take(queries * sizeof(double)),
+        arena.padded(height, height, FS_FLOAT32),
         arena.padded(features + 1 if search.values else 0, height, FS_FLOAT32),
+        arena.padded(height, queries, FS_FLOAT32),
+        arena.padded(min(features, height), queries, FS_FLOAT32),
+        arena.padded(height, queries, FS_FLOAT32),
+        arena.padded(TOTALS, queries, FS_FLOAT32),
         arena.compact(wanted, features, search.examples.type),
         arena.padded(1, wanted, search.examples.type),
         arena.padded(1, features, search.examples.type),
-        arena.padded(1, wanted, search.examples.type),
-        <double *>arena.take(wanted * sizeof(double)))
+        arena.padded(1, wanted, search.examples.type))
+
+
+cdef inline float *line(fs_matrix m, Py_ssize_t row) noexcept nogil:
+    return <float *>address(m, row, 0)
+
+
+cdef inline double bound_from(const Bounds *bounds, const Search *search, Py_ssize_t count,
+                              double mean_square, double apart, double spread,
+                              double size) noexcept nogil:
+    """From the mean of |xᵢ - q|², the mean of s, its sum of squares about that, and the size that
+    errors go by. It leaves room for rounding, and is 0 or NaN where nothing is known."""
+    cdef double error = ROUNDINGS * search.rounding * size + UNDERFLOW
+    cdef double ridge = bounds.alpha * (mean_square - apart - 2 * error)
+    cdef double along = sqrt(spread) + error * sqrt(count)
+    apart -= error
+    if not (apart > 0 and ridge > 0):
+        return 0
+    return (1 - MARGIN) * apart * apart * ridge / (apart * ridge + along * along) - error
 
 
 cdef void transpose_chunk(Bounds *bounds, const Search *search, Py_ssize_t count,
@@ -51,61 +78,93 @@ cdef void transpose_chunk(Bounds *bounds, const Search *search, Py_ssize_t count
                 put(bounds.by_feature, search.columns[entry], i, factor * search.values[entry])
 
 
-cdef void enter_class(Bounds *bounds, Search *search, fs_selection members) noexcept nogil:
-    """Follows the search. A small class has all its products taken at once."""
-    cdef Py_ssize_t count = members.count
-    bounds.first = -1
-    if count > search.chunk.rows or count * count > PRODUCTS_PER_QUERY * search.scores.cols:
-        return
-    bounds.first = members.first
-    if count <= search.wanted:  # which needed no search
-        score_chunk(search, members, row_range(0, 0))
-    cdef fs_matrix products = some_cols(some_rows(bounds.products, 0, count), 0, count), chunk
+cdef inline bint skips_gram(const Search *search, Py_ssize_t count) noexcept nogil:
+    return not search.values and 2 * search.examples.cols <= count
+
+
+cdef bint is_small(const Search *search, Py_ssize_t count) noexcept nogil:
+    """Whether a class of this size is best bounded for all the queries at once."""
+    cdef Py_ssize_t depth = 2 * search.examples.cols if skips_gram(search, count) else count
+    return (count <= search.chunk.rows and count * depth <= MOST_TERMS
+            and count * count <= PRODUCTS_PER_QUERY * search.scores.cols)
+
+
+cdef void multiply_by_gram(Bounds *bounds, const Search *search, fs_matrix given,
+                           fs_matrix out) noexcept nogil:
+    """By that of the rows in the chunk."""
+    cdef Py_ssize_t count = given.rows, features = search.examples.cols
+    cdef fs_matrix products = some_cols(some_rows(bounds.products, 0, count), 0, count), sums
+    cdef fs_matrix chunk = some_cols(some_rows(search.chunk, 0, count), 0, features)
     cdef fs_sparse compressed = fs_sparse(search.values, search.columns, search.starts)
     cdef fs_selection rows = row_range(0, count)
+    if skips_gram(search, count):
+        sums = some_cols(some_rows(bounds.neighbour_sums, 0, features), 0, given.cols)
+        multiply(transposed(chunk), given, sums, scaled(1, 0), NULL)
+        multiply(chunk, sums, out, scaled(1, 0), NULL)
+        return
     if search.values:
         chunk = some_cols(bounds.by_feature, 0, count)
         transpose_chunk(bounds, search, count, 1)
         kernels(FS_FLOAT32).sparse_gather(&compressed, &rows, &chunk, &products)
         transpose_chunk(bounds, search, count, 0)
     else:
-        chunk = some_cols(some_rows(search.chunk, 0, count), 0, search.examples.cols)
         multiply(chunk, transposed(chunk), products, scaled(1, 0), NULL)
+    multiply(products, given, out, scaled(1, 0), NULL)
 
 
-cdef (double, double) sums_from_products(Bounds *bounds, const Search *search,
-                                         Py_ssize_t query) noexcept nogil:
-    """Fills `sums` with s. Returns the mean of |xᵢ - q|², and the size that errors go by."""
-    cdef const Shortlist *shortlist = &search.shortlists[query]
-    cdef Py_ssize_t count = shortlist.count, i, j, row
-    cdef double share = 1.0 / count, length = search.lengths[query]
-    cdef double mean_product = 0, mean_square = 0, longest = 0, product, half
-    cdef const float *products
-    cdef float total
-    for i in range(count):
-        row = shortlist.candidates[i].row
-        products = <float *>address(bounds.products, row - bounds.first, 0)
-        total = 0
-        for j in range(count):
-            total += products[shortlist.candidates[j].row - bounds.first]
-        half = search.half_norms[row]
-        product = (<float *>address(search.scores, row - bounds.first, query))[0] + half
-        bounds.sums[i] = share * total - product
-        mean_product += share * product
-        mean_square += share * 2 * (half - product)
-        longest = max(longest, 2 * half)
-    for i in range(count):
-        bounds.sums[i] += length - mean_product
-    return mean_square + length, length + longest
+cdef void bound_class(Bounds *bounds, const Search *search, fs_selection members) noexcept nogil:
+    """After `rank_chunk`, fills `least_squares`. Its loops run along the queries, and a mask stands
+    in for their shortlists. A query whose neighbours are in doubt gets 0."""
+    cdef Py_ssize_t queries = search.block.count, count = min(members.count, search.wanted), i, q
+    cdef fs_matrix is_near = some_cols(some_rows(bounds.is_near, 0, members.count), 0, queries)
+    cdef fs_matrix sums = some_cols(some_rows(bounds.near_products, 0, members.count), 0, queries)
+    cdef const float *limits = <float *>search.ranking.limits
+    cdef const float *scores
+    cdef float *mask
+    cdef float *own
+    cdef float *total
+    cdef float share = 1.0 / count, longest = 0, half, change
+    cdef double mean_product, length
+    clear(bounds.totals)
+    for i in range(members.count):
+        scores, mask, total = line(search.scores, i), line(is_near, i), line(bounds.totals, COUNT)
+        for q in range(queries):
+            mask[q] = 0 if scores[q] < limits[q] else 1
+            total[q] += mask[q]
+    multiply_by_gram(bounds, search, is_near, sums)
+    for i in range(members.count):
+        scores, mask, own = line(search.scores, i), line(is_near, i), line(sums, i)
+        half = search.half_norms[members.first + i]
+        longest, total = max(longest, 2 * half), line(bounds.totals, SUMS)
+        for q in range(queries):
+            own[q] = share * own[q] - (scores[q] + half)
+            total[q] += mask[q] * own[q]
+        total = line(bounds.totals, SCORES)
+        for q in range(queries):
+            total[q] += mask[q] * scores[q]
+        kernels(FS_FLOAT32).axpy(half, mask, line(bounds.totals, HALF_NORMS), queries)
+    for i in range(members.count):
+        mask, own, total = line(is_near, i), line(sums, i), line(bounds.totals, SPREAD)
+        for q in range(queries):
+            change = own[q] - share * line(bounds.totals, SUMS)[q]
+            total[q] += mask[q] * change * change
+    for q in range(queries):
+        length = search.lengths[q]
+        mean_product = share * (<double>line(bounds.totals, SCORES)[q]
+                                + line(bounds.totals, HALF_NORMS)[q])
+        bounds.least_squares[q] = 0 if line(bounds.totals, COUNT)[q] != count else bound_from(
+            bounds, search, count, length - 2.0 * share * line(bounds.totals, SCORES)[q],
+            share * line(bounds.totals, SUMS)[q] + length - mean_product,
+            line(bounds.totals, SPREAD)[q], length + longest)
 
 
-cdef (double, double) sums_from_rows(Bounds *bounds, Search *search,
-                                     Py_ssize_t query) noexcept nogil:
-    """As `sums_from_products`."""
+cdef double least_square(Bounds *bounds, Search *search, Py_ssize_t query) noexcept nogil:
+    """The bound for one query, from its shortlist's rows."""
     cdef Neighbours near = neighbours_of(search, query)
     cdef Py_ssize_t count = near.rows.count, width = near.stored.cols, i
     cdef fs_matrix terms = some_cols(some_rows(bounds.terms, 0, count), 0, width)
     cdef fs_matrix mean = some_cols(bounds.mean, 0, width)
+    cdef double apart = 0, spread = 0
     terms.row_step = width * real_size(terms.type)
     read_relative(search.examples, near.stored, near.rows, near.query.data, terms)
     for i in range(count):
@@ -113,27 +172,9 @@ cdef (double, double) sums_from_rows(Bounds *bounds, Search *search,
     multiply(some_cols(bounds.shares, 0, count), terms, mean, scaled(1, 0), NULL)
     multiply(mean, transposed(terms), some_cols(bounds.along, 0, count), scaled(1, 0), NULL)
     for i in range(count):
-        bounds.sums[i] = get(bounds.along, 0, i)
-    cdef double total = kernels(terms.type).dot(terms.data, terms.data, count * width)
-    return total / count, total
-
-
-cdef double least_square(Bounds *bounds, Search *search, Py_ssize_t query) noexcept nogil:
-    """The bound, with room for rounding. It is 0 or NaN where nothing is known."""
-    cdef Py_ssize_t count = search.shortlists[query].count, i
-    cdef double mean_square, size, apart = 0, along = 0
-    if bounds.first < 0:
-        mean_square, size = sums_from_rows(bounds, search, query)
-    else:
-        mean_square, size = sums_from_products(bounds, search, query)
-    cdef double error = ROUNDINGS * search.rounding * size + UNDERFLOW
-    for i in range(count):
-        apart += bounds.sums[i]
+        apart += get(bounds.along, 0, i)
     apart /= count
     for i in range(count):
-        along += (bounds.sums[i] - apart) * (bounds.sums[i] - apart)
-    cdef double ridge = bounds.alpha * (mean_square - apart - 2 * error)
-    apart, along = apart - error, sqrt(along) + error * sqrt(count)
-    if not (apart > 0 and ridge > 0):
-        return 0
-    return (1 - MARGIN) * apart * apart * ridge / (apart * ridge + along * along) - error
+        spread += (get(bounds.along, 0, i) - apart) * (get(bounds.along, 0, i) - apart)
+    cdef double total = kernels(terms.type).dot(terms.data, terms.data, count * width)
+    return bound_from(bounds, search, count, total / count, apart, spread, total)

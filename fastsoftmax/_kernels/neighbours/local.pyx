@@ -7,9 +7,12 @@ from ..runtime.csrc cimport FS_FLOAT32, FS_FLOAT64, fs_matrix, fs_selection
 from ..runtime.matrix cimport (
     address, get, put, row_range, share_of, some_cols, some_rows, transposed, within,
 )
-from .bound cimport Bounds, enter_class, least_square, new_bounds
+from .bound cimport Bounds, bound_class, is_small, least_square, new_bounds
 from .packing cimport Neighbours
-from .search cimport Search, neighbours_of, new_search, read_relative, search_among, set_queries
+from .search cimport (
+    Search, list_nearest, neighbours_of, new_search, rank_chunk, read_relative, search_among,
+    set_queries,
+)
 from ..linalg.products cimport multiply, product_cycles, scaled
 from ..data.rows cimport Rows, Source
 from ..runtime.native cimport Arena, kernels, parts_for, run, vector, view
@@ -21,6 +24,9 @@ cnp.import_array()
 cdef enum:
     MOST_QUERIES = 512  # in a block; their panel must stay near the core
     SHARED_QUERIES = 48  # fewer than this for each thread, and threads divide the classes instead
+    # Each thread would take a small class's Gram matrix again, so many of those are divided too.
+    SHARED_CLASSES = 64
+    SMALL_CLASS = 120
     GRAM_ROWS = 4
     BOUNDED_CLASSES = 5  # with fewer, bounds rule out too few to repay their cost
 
@@ -134,14 +140,37 @@ cdef double residual(const Job *job, Part *own, Py_ssize_t query) noexcept nogil
     return sqrt(least) if least > DEPENDENT * own.lengths[count] else 0
 
 
-cdef double residual_unless_beaten(const Job *job, Part *own, Py_ssize_t query) noexcept nogil:
+cdef inline bint is_beaten(const Part *own, Py_ssize_t query, double bound) noexcept nogil:
+    return own.least[query] * own.least[query] < bound < INFINITY
+
+
+cdef double residual_unless_beaten(const Job *job, Part *own, Py_ssize_t query,
+                                   bint is_bounded) noexcept nogil:
     """A class that cannot be the best gets a lower bound, which shows that."""
-    cdef double bound = least_square(&own.bounds, &own.search, query)
-    if own.least[query] * own.least[query] < bound < INFINITY:
+    cdef double bound = 0 if is_bounded else least_square(&own.bounds, &own.search, query)
+    if is_beaten(own, query, bound):
         return sqrt(bound)
     cdef double found = residual(job, own, query)
     own.least[query] = min(own.least[query], found)
     return found
+
+
+cdef void small_class_residuals(const Job *job, Part *own, fs_selection members,
+                                fs_matrix out) noexcept nogil:
+    """Most queries need not even know their neighbours."""
+    cdef Py_ssize_t query
+    cdef double bound
+    rank_chunk(&own.search, members,
+               within(row_range(0, job.starts[job.classes]), members.first + members.count,
+                      members.count))
+    bound_class(&own.bounds, &own.search, members)
+    for query in range(out.rows):
+        bound = own.bounds.least_squares[query]
+        if is_beaten(own, query, bound):
+            put(out, query, 0, sqrt(bound))
+        else:
+            list_nearest(&own.search, members, query)
+            put(out, query, 0, residual_unless_beaten(job, own, query, bound > 0))
 
 
 cdef void residuals_part(void *context, int part, int parts) noexcept nogil:
@@ -149,6 +178,7 @@ cdef void residuals_part(void *context, int part, int parts) noexcept nogil:
     cdef Part *own = &job.parts[part]
     cdef fs_selection mine = job.rows if job.divides_classes else share_of(job.rows, part, parts)
     cdef fs_selection rows, members
+    cdef fs_matrix out
     cdef Py_ssize_t done = 0, total = job.starts[job.classes], label, query
     while done < mine.count:
         rows = within(mine, done, job.height)
@@ -161,12 +191,14 @@ cdef void residuals_part(void *context, int part, int parts) noexcept nogil:
             if (job.divides_classes
                     and (members.first + members.count // 2) * parts // total != part):
                 continue
+            out = some_cols(some_rows(job.out, rows.first, rows.count), label, 1)
+            if job.skips and is_small(&own.search, members.count):
+                small_class_residuals(job, own, members, out)
+                continue
             search_among(&own.search, members)
-            if job.skips:
-                enter_class(&own.bounds, &own.search, members)
             for query in range(rows.count):
-                put(job.out, rows.first + query, label,
-                    residual_unless_beaten(job, own, query) if job.skips
+                put(out, query, 0,
+                    residual_unless_beaten(job, own, query, False) if job.skips
                     else residual(job, own, query))
 
 
@@ -213,7 +245,9 @@ def local_residuals(Rows examples not None, half_norms, double density, starts,
     # A few queries cost what reading the examples costs.
     cdef double cycles = count * query_cycles(source, classes, wanted)
     cdef int parts = parts_for(cycles + source.rows * (source.row_entries / 4 + 8), n_threads), part
-    job.divides_classes = count < min(SHARED_QUERIES, classes * classes) * parts
+    job.divides_classes = (count < min(SHARED_QUERIES, classes * classes) * parts
+                           or count < MOST_QUERIES * parts and classes >= SHARED_CLASSES * parts
+                           and source.rows <= SMALL_CLASS * classes)
     parts = min(parts, classes if job.divides_classes else count)
     cdef Py_ssize_t share = count if job.divides_classes else (count + parts - 1) // parts
     cdef Py_ssize_t most = max(16, min(MOST_QUERIES, 2_000_000 // source.cols))

@@ -46,7 +46,8 @@ cdef Search new_search(Arena arena, const Source *examples, const float *half_no
                        double density, Py_ssize_t wanted, Py_ssize_t queries) except *
 cdef void set_queries(Search *search, const Source *queries, fs_selection rows) noexcept nogil
 cdef Neighbours neighbours_of(Search *search, Py_ssize_t query) noexcept nogil
-cdef void score_chunk(Search *search, fs_selection rows, fs_selection next_rows) noexcept nogil
+cdef void rank_chunk(Search *search, fs_selection rows, fs_selection next_rows) noexcept nogil
+cdef void list_nearest(Search *search, fs_selection rows, Py_ssize_t query) noexcept nogil
 cdef void search_among(Search *search, fs_selection rows) noexcept nogil
 cdef void read_relative(const Source *source, fs_matrix stored, fs_selection rows,
                         const char *origin, fs_matrix out) noexcept nogil

@@ -258,6 +258,41 @@ cdef Py_ssize_t scattering_step(Py_ssize_t count) noexcept nogil:
     return step
 
 
+cdef inline void enlist(Search *search, Py_ssize_t query, float score,
+                        Py_ssize_t row) noexcept nogil:
+    cdef Shortlist *shortlist = &search.shortlists[query]
+    shortlist.candidates[shortlist.count] = Candidate(score, row)
+    shortlist.count += 1
+    if shortlist.count == search.capacity:
+        shorten(search, query, 2 * search.wanted)
+
+
+cdef void clear_ranking(Search *search) noexcept nogil:
+    cdef Py_ssize_t i, query
+    for i in range(search.wanted):
+        for query in range(search.block.count):
+            (<float *>address(search.ranking.top, i, 0))[query] = -INFINITY
+
+
+cdef void rank_chunk(Search *search, fs_selection rows, fs_selection next_rows) noexcept nogil:
+    """Scores rows that fit in one chunk, and sets the limits. It makes no shortlist."""
+    clear_ranking(search)
+    score_chunk(search, rows, next_rows)
+    kernels(FS_FLOAT32).contenders(&search.scores, &search.ranking, NULL)
+
+
+cdef void list_nearest(Search *search, fs_selection rows, Py_ssize_t query) noexcept nogil:
+    """After `rank_chunk`, does for one query what `search_among` does for all."""
+    cdef float limit = (<float *>search.ranking.limits)[query], score
+    cdef Py_ssize_t i
+    search.shortlists[query].count = 0
+    for i in range(rows.count):
+        score = (<float *>address(search.scores, i, query))[0]
+        if not score < limit:
+            enlist(search, query, score, rows.first + i)
+    shorten(search, query, search.wanted)
+
+
 cdef void search_among(Search *search, fs_selection rows) noexcept nogil:
     """Leaves each query's nearest `wanted` of these rows, or all of them, in its shortlist."""
     cdef Py_ssize_t queries = search.block.count, height = search.chunk.rows, query, i
@@ -268,16 +303,13 @@ cdef void search_among(Search *search, fs_selection rows) noexcept nogil:
             search.shortlists[query].candidates[i].row = rows.first + i
     if takes_all:
         return
-    for i in range(search.wanted):
-        for query in range(queries):
-            (<float *>address(search.ranking.top, i, 0))[query] = -INFINITY
+    clear_ranking(search)
 
     # Sorted rows, taken in order, could each be nearer than all before them.
     cdef Py_ssize_t chunks = (rows.count + height - 1) // height, step = scattering_step(chunks)
     cdef fs_selection current, following = within(rows, 0, height)
     cdef Py_ssize_t position = 0
     cdef fs_place place
-    cdef Shortlist *shortlist
     for _ in range(chunks):
         position = (position + step) % chunks
         current, following = following, within(rows, position * height, height)
@@ -285,12 +317,7 @@ cdef void search_among(Search *search, fs_selection rows) noexcept nogil:
         for i in range(kernels(FS_FLOAT32).contenders(&search.scores, &search.ranking,
                                                       search.found)):
             place = search.found[i]
-            shortlist = &search.shortlists[place.col]
-            shortlist.candidates[shortlist.count] = Candidate(
-                (<float *>address(search.scores, place.row, place.col))[0],
-                current.first + place.row)
-            shortlist.count += 1
-            if shortlist.count == search.capacity:
-                shorten(search, place.col, 2 * search.wanted)
+            enlist(search, place.col, (<float *>address(search.scores, place.row, place.col))[0],
+                   current.first + place.row)
     for query in range(queries):
         shorten(search, query, search.wanted)

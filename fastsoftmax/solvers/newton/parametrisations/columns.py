@@ -4,6 +4,7 @@ from copy import copy
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import entr
 
 from ...._arrays import FLOAT32, FLOAT64, Array
 from ...._kernels.data.columns import inputs_in_units, unit_scales
@@ -113,6 +114,9 @@ class Columns:
         return coef, evaluation
 
     def null_loss(self) -> float:
+        if self.settings.loss == "cross_entropy" and not self.summary.has_offset:
+            shares = self.class_totals / self.class_totals.sum()
+            return float(entr(shares).sum() if self.settings.intercept else np.log(len(shares)))
         if self._null_loss is None:
             self.evaluate_null_model()
         assert self._null_loss is not None
