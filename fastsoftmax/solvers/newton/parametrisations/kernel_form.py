@@ -25,7 +25,8 @@ from .columns import DROWNING, Columns
 
 # The kernel cannot rescale its columns. Past the first loudness they keep coefficients of their
 # own, as far as there is room. Past the second they must, or X X' would round the others away.
-_PREFERS_OWN, _NEEDS_OWN = 1e4, 1e9
+_PREFERS_OWN, _NEEDS_OWN = 1e5, 1e9
+_FLOAT64_DROWNING = 1e9
 
 
 def own_columns(summary: Summary, l2: Array) -> Array | None:
@@ -191,7 +192,8 @@ class KernelForm(Columns):
     def feels(self, penalty: Penalty) -> bool:
         assert isinstance(penalty, KernelRidge)
         loudness = self.feature_squares * self.inverse_weights / penalty.strength
-        return bool(2 * np.count_nonzero(loudness > DROWNING) < np.count_nonzero(loudness))
+        most = _FLOAT64_DROWNING if self.settings.dtype == FLOAT64 else DROWNING
+        return bool(2 * np.count_nonzero(loudness > most) < np.count_nonzero(loudness))
 
     def sparse_features(self, sample: Sample) -> tuple[Rows, Array]:
         if self._features is None:

@@ -20,7 +20,7 @@ SLOW_SOLVE = 24  # iterations, after which these factors pay
 REPAYING_REDUCTION = 0.1  # they serve one solve, which should not end before this
 # The other rows curve few directions. Conjugate gradients soon find those, whereas a diagonal that
 # overstates the rest would hide them.
-UNDERSTATEMENT = 2e-5
+UNDERSTATEMENT = 3e-4
 
 
 def _affordable_count(summary: Summary, outputs: int, rows: int, size: int) -> int:
