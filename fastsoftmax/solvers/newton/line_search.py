@@ -6,6 +6,7 @@ Each trial is an ordinary pass, so the one that is accepted is the next point.
 import math
 from typing import NamedTuple
 
+from ..._arrays import Array
 from .objective import Objective, Point, Step
 
 _ARMIJO = 0.02  # the share of the first slope's promise that a step must keep
@@ -13,6 +14,7 @@ _ARMIJO = 0.02  # the share of the first slope's promise that a step must keep
 # exponential tail ends at 1/e, so at the first threshold it is doubled. After a cut, any flattening
 # shows that the next Hessian feels the row that caused it.
 _STEEP, _STEEP_AFTER_CUT = 0.35, 0.9
+_SLOPING, _PAST = 0.1, 1.2  # the same share where trials are cheap; and exponentials flatten out
 _MOST_TRIALS = 40
 _LONGEST = 1e6
 
@@ -38,6 +40,9 @@ def line_search(objective: Objective, start: Point, step: Step) -> tuple[Point, 
         if not _descends(objective, start, trial, promise):
             long = trial
         elif trial.slope >= promise * (_STEEP if long is None else _STEEP_AFTER_CUT):
+            is_short = long is None and trial.slope < _SLOPING * promise
+            if is_short and objective.space.has_cheap_trials:
+                return _stretched(objective, start, direction, point, trial, promise)
             return point, length
         else:
             short, best = trial, point
@@ -46,6 +51,15 @@ def line_search(objective: Objective, start: Point, step: Step) -> tuple[Point, 
         if not short.length < length < (long.length if long else _LONGEST):
             break
     return best, short.length
+
+
+def _stretched(
+    objective: Objective, start: Point, direction: Array, point: Point, trial: _Trial, promise: float
+) -> tuple[Point, float]:
+    """The better of `point` and one a little past where the slopes' secant is zero."""
+    length = trial.length * _PAST * promise / (promise - trial.slope)
+    further = objective.at(start.coef + length * direction)
+    return (further, length) if further.value < point.value else (point, trial.length)
 
 
 def _descends(objective: Objective, start: Point, trial: _Trial, promise: float) -> bool:

@@ -54,6 +54,7 @@ class Columns:
     """
 
     has_blocks = True  # whether a Cholesky block over the inputs can serve as a preconditioner
+    has_cheap_trials = False  # whether evaluating a point costs far less than a product with X
 
     def __init__(
         self,

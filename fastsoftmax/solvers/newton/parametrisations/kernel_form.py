@@ -70,7 +70,7 @@ class KernelRidge(Ridge):
 
 
 class KernelForm(Columns):
-    has_blocks = False
+    has_blocks, has_cheap_trials = False, True
 
     def __init__(
         self,
