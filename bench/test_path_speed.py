@@ -103,3 +103,15 @@ def test_a_path_beside_its_slowest_single_fit(rows, name):
     note = f"costs {seconds / max(singles):.1f} single fits"
     work = f"A path of 20 values of C, {name}"
     rows.append(Row(work, seconds, "6 × its slowest single fit", 6 * max(singles), 1, note))
+
+
+@pytest.mark.parametrize("name", ["red_wine", "digits", "letter"])
+def test_a_default_search_beside_single_fits(rows, name):
+    X, y, *_ = getattr(workloads, name)()
+    search, seconds = best_seconds(lambda: fs.SoftmaxRegressionCV().fit(X, y))
+    chosen, weakest = (
+        best_seconds(lambda C=C: fs.SoftmaxRegression(C=C).fit(X, y))[1]
+        for C in (search.C_, search.Cs_[-1])
+    )
+    note = f"costs {seconds / chosen:.0f} fits at its C, or {seconds / weakest:.0f} at the largest"
+    rows.append(Row(f"Default search, {name}", seconds, "10 fits at its C", 10 * chosen, 1, note))

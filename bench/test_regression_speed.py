@@ -13,13 +13,15 @@ from exact_peers import (
     PEER_GAP,
     Problem,
     fastest_peer,
+    objective,
     quietly,
     row_beside,
     run,
     solvers_of,
     time_our_fit,
 )
-from racing import Row, limited, pause
+from racing import Row, best_seconds, limited, pause
+from sklearn.linear_model import LogisticRegression
 
 import fastsoftmax as fs
 
@@ -71,7 +73,12 @@ for title, load, (ridge_C, lasso_C), ridge_target, peers in [
 ]:
     WORKLOADS[f"binary L2, {title}"] = Workload(load, ridge_target, ridge_C, peers=peers)
     WORKLOADS[f"binary L1, {title}"] = Workload(load, 3, lasso_C, l1_ratio=1, peers=peers)
-for *shape, noise in [(20_000, 128, 400, 1.8), (15_000, 256, 600, 1), (50_000, 512, 1000, 1.8)]:
+for *shape, noise in [
+    (20_000, 128, 400, 1.8),
+    (15_000, 256, 600, 1),
+    (50_000, 512, 1000, 1.8),
+    (15_000, 64, 5000, 1),
+]:
     WORKLOADS["probe, {:,} × {}, {:,} classes".format(*shape)] = Workload(
         partial(workloads.probe, *shape, noise), 12, 30, peers={"newton-cg": 6, "lbfgs": 60}
     )
@@ -111,6 +118,30 @@ def measured_fit(X, y, C=1):
         tracemalloc.stop()
     assert model.converged_
     return seconds, int(model.history_["passes"][-1]), peak
+
+
+def test_a_thousand_classes_beside_their_products(rows):
+    """A pass is two products. They are timed on a fifth of the rows, which stays in memory."""
+    X, y, *_ = workloads.probe(100_000, 768, 1000, 1.8)
+    part, coef = X[:20_000], np.ones((768, 1000), np.float32)
+    one_pass = 5 * best_seconds(lambda: part.T @ (part @ coef))[1]
+    pause()
+    model, seconds = best_seconds(lambda: fs.SoftmaxRegression(C=30).fit(X, y))
+    assert model.converged_
+    work, note = "probe, 100,000 × 768, 1,000 classes", f"{model.history_['passes'][-1]} passes"
+    rows.append(Row(work, seconds, "sgemm, 30 passes", 30 * one_pass, 1, note))
+
+
+@pytest.mark.parametrize("name", ["weak, raw MNIST", "weak, 20news", "20news counts"])
+def test_beside_the_wait_for_an_unconverged_default(rows, name):
+    (X, y, *_), C = WORKLOADS[name].load(), WORKLOADS[name].C
+    ours, seconds = best_seconds(lambda: fs.SoftmaxRegression(C=C).fit(X, y))
+    assert ours.converged_
+    peer, theirs = best_seconds(lambda: quietly(LogisticRegression(C=C).fit, X, y))
+    numbers = np.unique(y, return_inverse=True)[1]
+    excess = objective(X, numbers, C, peer.coef_, peer.intercept_) / ours.history_["loss"][-1] - 1
+    note = f"{ours.history_['passes'][-1]} passes; the peer ends {excess:.0%} above the optimum"
+    rows.append(Row(name, seconds, "default LogisticRegression", theirs, 1 / 4, note))
 
 
 def test_ten_times_the_rows(rows):

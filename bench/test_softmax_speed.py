@@ -44,6 +44,19 @@ def test_listed_shapes(race, name, dtype, shape):
     race_function(race, name, x, -1, "Softmax, listed shapes")
 
 
+@pytest.mark.parametrize("shape", [(1_000_000, 10), (4_000_000, 3), (100_000, 10)], ids=str)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_short_rows_beside_a_copy(race, dtype, shape):
+    x = 3 * np.random.default_rng(0).standard_normal(shape, dtype)
+    race(
+        f"softmax, {dtype}, {shape[0]:,} × {shape[1]}, beside a copy",
+        partial(fs.softmax, x),
+        {"NumPy's copy": Peer(x.copy, threads=[None])},
+        check=lambda ours, copy: agree(1e-4)(ours, scipy.special.softmax(copy, -1)),
+        target=1 / 1.3,
+    )
+
+
 def test_softmax_grid(race, draw):
     classes = log_uniform(draw, 2, 100_000)
     rows = log_uniform(draw, 1, 4_000_000 // classes)

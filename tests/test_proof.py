@@ -136,6 +136,18 @@ def test_each_route_is_taken_and_agrees_with_a_closer_fit(name, intercept):
     assert -1e-9 <= value / close.value - 1 <= loose.gap <= 1e-5
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_an_outlier_among_many_classes_does_not_stop_the_fit(intercept):
+    rng = np.random.default_rng(0)
+    y = np.arange(1800) % 120
+    X = rng.normal(size=(12, 24))[y // 10] + rng.normal(size=(120, 24))[y]
+    X += rng.normal(size=X.shape)
+    X[5] *= 300
+    model = fs.SoftmaxRegression(C=100, fit_intercept=intercept).fit(X, y)
+    assert model.gap_ <= 1e-5
+    assert model.n_iter_[0] <= 100
+
+
 def test_families_of_classes_that_never_rival_each_other_are_proved_at_once():
     rng = np.random.default_rng(0)
     y = np.arange(3000) % 600

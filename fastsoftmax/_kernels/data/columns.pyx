@@ -58,8 +58,8 @@ def moments_of(sums, origin, double weight):
 def centres(columns):
     """Each column's mean, unless a few far values have dragged it out of the others' range.
 
-    A variance near its greatest possible, (mean - low) (high - mean), shows two clusters. If one end
-    is then far nearer than the other, the bulk of the column lies there.
+    A variance near its greatest possible, (mean - low) (high - mean), shows two clusters. If one
+    end is then far nearer than the other, the bulk of the column lies there.
     """
     cdef Statistics own = statistics_of(columns)
     found = np.empty(own.count)

@@ -247,7 +247,7 @@ cdef class LinearPass:
         """`scale` times the weighted sum of the losses, and its float64 gradient.
 
         Two optional float32 arrays receive each row's rough curvature in the scores, and its
-        squared length. `heads` are the arrays of heads.pxd, to be filled, and `head_floor` its floor.
+        squared length. `heads` are the arrays of heads.pxd, to be filled above `head_floor`.
         """
         cdef Job *job = &self.job
         cdef fs_matrix given = self.like_weights(weights)

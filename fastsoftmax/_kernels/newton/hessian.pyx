@@ -80,7 +80,8 @@ cdef void diagonal_part(void *context, int part, int parts) noexcept nogil:
         p, a = some_rows(job.p, rows.first, rows.count), some_rows(job.a, rows.first, rows.count)
         own = some_rows(job.parts[part].work.residual, 0, rows.count)
         kernels(p.type).diagonal(&p, &a, NULL, &own, NULL)
-        copy(own_columns(job, own, rows.count), some_rows(factors.diagonals, rows.first, rows.count))
+        copy(own_columns(job, own, rows.count),
+             some_rows(factors.diagonals, rows.first, rows.count))
 
 
 cdef class Hessian(LinearPass):

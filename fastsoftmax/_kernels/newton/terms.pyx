@@ -135,8 +135,8 @@ def uncancelled(gradient, direction, strengths, slack, double allowance):
 
 cdef inline double size_of_terms(double square, double extent, double loss) noexcept nogil:
     """A bound on the sum of the sizes of an input's terms in the gradient, given its mean square
-    and its largest size. A row's residual has a squared length, and a sum of sizes, of at most twice
-    its loss."""
+    and its largest size. A row's residual has a squared length, and a sum of sizes, of at most
+    twice its loss."""
     return min(sqrt(2 * loss * square), 2 * loss * extent)
 
 

@@ -17,6 +17,7 @@ JITTER_SHARE = 1e-3
 # A pivot of QR below this is taken for an exact dependence. Under a penalty there is none.
 DEPENDENT, DEPENDENT_IF_PENALISED = 1e-13, 3e-16
 _JACOBIAN_VALUES = 1 << 20  # that are factorised at once
+_STACKED = 3  # rows for each unknown, that wait to join a triangle
 
 Solver = Callable[[Array], Array]  # from a gradient to its step
 
@@ -85,18 +86,24 @@ class DenseSystem:
         It comes from QR of the weighted rows, so it keeps twice the digits of a Cholesky factor:
         enough for two timestamps that differ by seconds, or a code of 2^31 among small numbers.
         """
-        count, size = len(p), len(classes) * len(columns)
-        height = max(_JACOBIAN_VALUES // size, 2 * size) // count + 1
-        identity, root = np.eye(count), ridge_root
-        for first in range(0, len(self.shares), height):
-            rows = slice(first, first + height)
-            own = p[:, rows].T
-            # A row's Hessian is A'A for A = diag(sqrt p) (I - 1 p'), where 1 - p is summed.
-            centred = np.where(identity, (own @ (1 - identity))[:, None], -own[:, None])
-            factor = np.sqrt(own * self.shares[rows, None])[:, :, None] * centred[:, :, classes]
-            jacobian = factor[..., None] * columns[:, rows].T[:, None, None]
-            root = triangle_of(np.vstack([root, jacobian.reshape(-1, size)]))
-        return root
+        inputs, identity, blocks = len(columns), np.eye(len(p))[:, classes], [ridge_root]
+        for k in range(1, len(p)):
+            # The Hessian is the sum over pairs of classes of share p_k p_l (e_k - e_l)^2 x x'.
+            height, roots = (
+                max(_JACOBIAN_VALUES // (k * inputs), 2 * inputs),
+                np.empty((k, 0, inputs)),
+            )
+            for first in range(0, len(self.shares), height):
+                rows = slice(first, first + height)
+                sizes = np.sqrt(self.shares[rows] * p[k, rows]) * np.sqrt(p[:k, rows])
+                weighted = sizes[:, :, None] * columns[:, rows].T
+                roots = triangle_of(np.concatenate([roots, weighted], axis=1))
+            contrasts = identity[k] - identity[:k]
+            spread = contrasts[:, None, :, None] * roots[:, :, None]
+            blocks.append(spread.reshape(-1, len(classes) * inputs))
+            if k + 1 == len(p) or sum(map(len, blocks)) > _STACKED * len(classes) * inputs:
+                blocks = [triangle_of(np.vstack(blocks))]
+        return blocks[0]
 
     def _qr_inverse(self, p: Array) -> Callable[[Array], Array]:
         l2 = self.penalty.l2

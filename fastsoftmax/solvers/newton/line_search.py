@@ -54,12 +54,12 @@ def line_search(objective: Objective, start: Point, step: Step) -> tuple[Point, 
 
 
 def _stretched(
-    objective: Objective, start: Point, direction: Array, point: Point, trial: _Trial, promise: float
+    objective: Objective, start: Point, direction: Array, point: Point, at: _Trial, promise: float
 ) -> tuple[Point, float]:
     """The better of `point` and one a little past where the slopes' secant is zero."""
-    length = trial.length * _PAST * promise / (promise - trial.slope)
+    length = at.length * _PAST * promise / (promise - at.slope)
     further = objective.at(start.coef + length * direction)
-    return (further, length) if further.value < point.value else (point, trial.length)
+    return (further, length) if further.value < point.value else (point, at.length)
 
 
 def _descends(objective: Objective, start: Point, trial: _Trial, promise: float) -> bool:

@@ -2,7 +2,7 @@
 
 Each row keeps the curvature of its head: its label and likeliest rivals. The rest of a class's
 curvature is its total tail probability, times the features' covariance plus the outer product of
-its tail-weighted mean. A product then costs a few classes a row, however many there are.
+its tail-weighted mean. A product then costs at most two dozen classes a row.
 """
 
 from typing import NamedTuple
@@ -30,8 +30,8 @@ _SLIGHT, _HIGHEST_FLOOR = 0.05, 0.01
 
 
 def head_floor(squares: Array, l2: Array, rows: int) -> float:
-    """Below this probability a row's own curvature is slight beside the penalty's, so it counts only
-    together with many others, as the tail has it."""
+    """Below this probability a row's own curvature is slight beside the penalty's, so it counts
+    only together with many others, as the tail has it."""
     loudness = float(squares @ (1 / l2)) if l2.all() else np.inf
     return min(_SLIGHT * rows / (loudness or 1), _HIGHEST_FLOOR)
 

@@ -18,6 +18,7 @@ _SMALL_CYCLES = 6e6  # of a dense step: about what Python spends on an iterative
 _FREE_FACTOR = 8
 _MOST_DENSE_CYCLES = 3e10
 _PATIENCE = 25  # iterations of an iterative method, where a dense one costs about the same
+_MODEL_PATIENCE = 20  # the same for the model of many classes, which most often needs ten
 _WIDE, _FEWEST_WIDE_FEATURES = 1.5, 200  # features for each row, and in all
 _FEWEST_PRODUCTS, _MOST_PRODUCTS = 15, 250  # with X, in a fit
 _FREE_CLASSES = 8  # a product with fewer is bound by memory
@@ -100,17 +101,20 @@ def choose_routes(
     if fast.basis == "columns" and not sums_in_float32(summary.is_sparse, rows):
         fast = replace(fast, dtype=FLOAT64)
 
+    first = []
+    if fast.method == "many classes":
+        # Its model knows nothing of single rows outside their heads, such as outliers.
+        first, fast = [replace(fast, patience=_MODEL_PATIENCE)], replace(fast, method="sampled")
     routes = [fast]
-    if fast.dtype == FLOAT32 or fast.method == "many classes":
-        method = "sampled" if fast.method == "many classes" else fast.method
-        routes.append(Route(method, fast.basis, FLOAT64))
+    if fast.dtype == FLOAT32:
+        routes.append(Route(fast.method, fast.basis, FLOAT64))
     elif fast.basis == "working set":
         routes.append(replace(fast, basis="columns"))
     if can_be_dense:
         iterative_cycles = _SMALL_CYCLES + 3 * summary.stored * classes
         patience = _PATIENCE * max(1, cycles / iterative_cycles / 4)
         routes = [replace(fast, patience=patience), dense]
-    return routes
+    return first + routes
 
 
 def _row_space_pays(summary: Summary, classes: int, loudness: float) -> bool:

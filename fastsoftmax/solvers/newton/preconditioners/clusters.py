@@ -1,8 +1,8 @@
 """Clusters of classes that are mistaken for each other, and seldom for the rest.
 
 Among classes the Hessian is a graph's Laplacian. Moving a whole cluster, say all kinds of shoe, has
-far less curvature than its classes' own blocks suppose. So it gets a block of its own, as the coarse
-level of an additive Schwarz method (Toselli and Widlund, 2005, chapter 3).
+far less curvature than its classes' own blocks suppose. So it gets a block of its own, as the
+coarse level of an additive Schwarz method (Toselli and Widlund, 2005, chapter 3).
 """
 
 import numpy as np
