@@ -17,7 +17,7 @@
         EACH_VECTOR(at, n, p.cols, __VA_ARGS__)
 #define ROW_SUM(v) (across ? v : splat(sum_lanes(v)))
 #define EACH_ROW(kernel, ...)                                                    \
-    if (p->col_step == REAL_BYTES)                                               \
+    if (p->col_step == REAL_BYTES && out->col_step == REAL_BYTES)                \
         for (ptrdiff_t i = 0; i < p->rows; i++) kernel(0, i, 1, *p, __VA_ARGS__); \
     else                                                                         \
         EACH_VECTOR(first, lanes, p->rows, kernel(1, first, lanes, *p, __VA_ARGS__))

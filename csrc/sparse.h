@@ -82,13 +82,14 @@ INLINE void sparse_panel(int scatter, int vectors, int rest, ptrdiff_t offset, f
 /* With one contiguous column, a single sum would wait on each addition. */
 INLINE void sparse_column(int scatter, fs_sparse x, fs_selection rows, real *dense, fs_matrix thin,
                           real alpha) {
+    enum { SUMS = 4 };
     const real *values = x.values;
     for (ptrdiff_t i = 0; i < rows.count; i++) {
         const ptrdiff_t row = fs_selected(&rows, i), stop = x.starts[row + 1];
         const real factor = scatter ? alpha * *row_of(&thin, i) : 0;
-        real sums[SPARSE_VECTORS] = {0};
+        real sums[SUMS] = {0};
         ptrdiff_t entry = x.starts[row];
-        UNROLLED for (int count = SPARSE_VECTORS; count > 0; count /= SPARSE_VECTORS)
+        UNROLLED for (int count = SUMS; count > 0; count /= SUMS)
             for (; entry + count <= stop; entry += count)
                 UNROLLED for (int c = 0; c < count; c++) {
                     real *feature = dense + x.columns[entry + c];

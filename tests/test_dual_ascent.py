@@ -1,5 +1,7 @@
 """The start of sparse text, by coordinate ascent on the dual."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -68,3 +70,16 @@ def test_the_start_needs_no_newton_steps_to_speak_of(monkeypatch, words, classes
 def test_max_iter_cuts_the_start_short():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         fs.SoftmaxRegression(C=10, max_iter=1).fit(*documents(1500, 4000, 3))
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4, 1e8])
+def test_text_stays_sparse_in_any_units(unit):
+    X, y = documents(3000, 3000, 2)
+    X = X * unit
+    fs.SoftmaxRegression().fit(X[:50] / unit, y[:50])  # the first fit imports
+    tracemalloc.start()
+    try:
+        assert fs.SoftmaxRegression(C=1 / unit**2).fit(X, y).converged_
+        assert tracemalloc.get_traced_memory()[1] < 10 * X.data.nbytes + 3e6
+    finally:
+        tracemalloc.stop()

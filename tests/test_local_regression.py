@@ -323,6 +323,14 @@ def test_predict_rules_out_only_classes_that_lose(members, features, dtype, kind
     assert_array_equal(model.predict(queries), exact.argmin(axis=1))
 
 
+@pytest.mark.parametrize("outlier", 10.0 ** np.arange(8, 17, 2))
+def test_an_outlier_in_training_rules_out_no_winner(outlier):
+    X, y, queries = problem(150, 20, 10, queries=300)
+    X[0, 0] = outlier
+    model = Local().fit(X, y)
+    assert_array_equal(model.predict(queries), model.residuals(queries).argmin(axis=1))
+
+
 @pytest.mark.parametrize("members", [10, 40, 200])
 def test_predict_solves_for_few_of_many_classes(members):
     X, y, queries = problem(60 * members, 64, 60, queries=50)

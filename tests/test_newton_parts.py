@@ -32,6 +32,7 @@ from fastsoftmax.solvers.newton.preconditioners.blocks import Blocks
 from fastsoftmax.solvers.newton.preconditioners.clusters import weakly_linked
 from fastsoftmax.solvers.newton.preconditioners.loud_block import whitening
 from fastsoftmax.solvers.newton.preconditioners.woodbury import with_heavy_rows
+from fastsoftmax.solvers.newton.secants import Secants
 
 FLOAT64 = np.dtype(float)
 
@@ -213,6 +214,16 @@ def test_a_clusters_block_inverts_the_curvature_of_moving_it_whole():
         assert (error < 0.1 * np.linalg.norm(move)) == seeks_clusters
 
 
+def test_a_cut_step_gives_curvature_to_every_wall_that_it_would_have_crossed():
+    scores = np.array([[0.0, 0, 0], [-40, -60, -60]])
+    secants, shares = Secants(1e-30), np.full(3, 1 / 3)
+    secants.at(scores)
+    secants.follow(np.array([[0.0, 0, 0], [80, 70, 5]]))
+    secants.note_walls(1e-3, shares)
+    assert_allclose(secants.estimates[1, :2], 1e-3 / (shares[:2] @ [80, 70]))
+    assert secants.estimates[1, 2] < 1e-20
+
+
 def test_leverage_under_the_diagonal():
     s, l2 = setting(), np.full(10, 0.01)
     hessian = s.sample.hessian(s.coef, 1)
@@ -296,6 +307,21 @@ def test_the_line_search_ends_at_the_foot_of_a_wall(wall):
     assert point.slope > -0.9
     assert 0 < length < wall
     assert len(trials) < 20
+
+
+@pytest.mark.parametrize("is_cheap", [False, True])
+def test_the_line_search_stretches_a_short_step_only_if_trials_are_cheap(is_cheap):
+    def at(coef):
+        return SimpleNamespace(coef=coef, value=math.exp(-1.3 * coef))
+
+    objective = SimpleNamespace(
+        at=at,
+        slope=lambda point, _: -1.3 * point.value,
+        space=SimpleNamespace(has_cheap_trials=is_cheap),
+    )
+    point, length = line_search(objective, at(0.0), Step(1.0, 0.65))
+    assert point.coef == length
+    assert length > 1.5 if is_cheap else length == 1
 
 
 @given(st.integers(0, 999), st.floats(0.01, 3))

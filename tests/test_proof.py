@@ -1,5 +1,7 @@
 """`gap_` is never below the true gap, and `converged_` means that it is within `tol`."""
 
+import warnings
+
 import dask
 import dask.array as da
 import numpy as np
@@ -10,6 +12,7 @@ import scipy.sparse as sp
 from hard_problems import hard_problem
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 import fastsoftmax as fs
 from fastsoftmax.data import statistics
@@ -136,6 +139,30 @@ def test_each_route_is_taken_and_agrees_with_a_closer_fit(name, intercept):
     assert -1e-9 <= value / close.value - 1 <= loose.gap <= 1e-5
 
 
+def fall_by_lbfgs(model, X, y):
+    """The share by which scikit-learn lowers the objective, starting from the model."""
+    X, Y = X.astype(float), np.eye(y.max() + 1)[y]
+    peer = LogisticRegression(C=model.C, fit_intercept=model.fit_intercept, warm_start=True)
+    peer.coef_, peer.intercept_ = model.coef_.astype(float), model.intercept_.astype(float)
+
+    def value():
+        penalty = (peer.coef_**2).sum() / 2 / model.C / len(y)
+        return reference.mean_loss(X, Y, [peer.coef_.T], [peer.intercept_]) + penalty
+
+    before = value()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        peer.set_params(tol=1e-12, max_iter=20).fit(X, y)
+    return before / value() - 1
+
+
+@pytest.mark.parametrize("weight", [1e-307, 5e-324])
+def test_a_subnormal_weight_is_as_good_as_none(weight):
+    X, y = reference.blobs(200, 5, 3)
+    model = fs.SoftmaxRegression().fit(X, y, np.r_[weight, np.ones(199)])
+    np.testing.assert_allclose(model.coef_, fs.SoftmaxRegression().fit(X[1:], y[1:]).coef_, 1e-3)
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 def test_an_outlier_among_many_classes_does_not_stop_the_fit(intercept):
     rng = np.random.default_rng(0)
@@ -144,7 +171,7 @@ def test_an_outlier_among_many_classes_does_not_stop_the_fit(intercept):
     X += rng.normal(size=X.shape)
     X[5] *= 300
     model = fs.SoftmaxRegression(C=100, fit_intercept=intercept).fit(X, y)
-    assert model.gap_ <= 1e-5
+    assert fall_by_lbfgs(model, X, y) <= model.gap_ <= 1e-5
     assert model.n_iter_[0] <= 100
 
 
@@ -154,7 +181,7 @@ def test_families_of_classes_that_never_rival_each_other_are_proved_at_once():
     X = rng.normal(size=(30, 32))[y // 20] + rng.normal(size=(3000, 32))
     X = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype("f")
     model = fs.SoftmaxRegression(C=10).fit(X, y)
-    assert model.gap_ <= 1e-5
+    assert 0 < fall_by_lbfgs(model, X, y) <= model.gap_ <= 1e-5
     assert model.n_iter_[0] <= 8
 
 

@@ -26,6 +26,7 @@ from fastsoftmax.io.readers import (
     read_training_data,
 )
 from fastsoftmax.io.readers.columns import as_matrix
+from fastsoftmax.io.readers.dialect import Dialect, read_lines, records
 
 HEADER = ["length", "mass", "kind"]
 ROWS = [[f"{i % 7 - 2}.5", str(1000 + 37 * i), ["007", "NA", "Rosé"][i % 3]] for i in range(30)]
@@ -203,7 +204,7 @@ def test_kept_columns_are_as_typed(tmp_path, blocks):
 def test_quoted_cells_may_hold_separators_and_line_ends(read, blocks):
     assert read(changed(9, 2, '"a,\n""b"""')).y[9] == 'a,\n"b"'
     assert read(changed(9, 2, '5" nail')).y.tolist()[9:11] == ['5" nail', "NA"]
-    for cell in ("Hi, Al\nroom 5", "one,\ntwo,\nthree,\n4", "a,000\nc"):
+    for cell in ("Hi, Al\nroom 5", "one,\ntwo,\nthree,\n4", "a,b\nc", "Sure?\nb, yes"):
         assert read(f'say,y\n"{cell}",a\nno,b\n').X["say"].to_pylist() == [cell, "no"]
     with pytest.raises(ValueError, match="line 2 opens a quote"):
         read('say,y\n"open,b\n5",a\nno,b\n')
@@ -215,11 +216,26 @@ def test_quoted_cells_may_hold_separators_and_line_ends(read, blocks):
 def test_stray_quote_never_swallows_a_few_rows(read, start, swallowed, order):
     notes = ["note"] * (start + 20)
     notes[start], notes[start + swallowed] = '"To be; or not', 'so he said"'
-    rows = [["text", "y"], *([note, "ab"[i % 2]] for i, note in enumerate(notes))]
+    labels = ["ab"[i % 2] if i < 1200 else "c" for i in range(len(notes))]
+    rows = [["text", "y"], *map(list, zip(notes, labels, strict=True))]
     contents = text([row[::order] for row in rows])
     with pytest.raises(ValueError, match=f"line {start + 2} .*--no-quotes"):
         read(contents, "--target", "y")
     assert read(contents, "--target", "y", "--no-quotes").X["text"].to_pylist() == notes
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_stray"),
+    [('"To be\n3,he said"', True), ('"It cost\n1,500 dollars"', False), ('"Was\n3, now 4"', False)],
+)
+def test_row_numbers_tell_a_stray_quote_from_text(tmp_path, cell, is_stray):
+    (tmp_path / "x").write_text(f"id,text\n1,fine\n2,{cell}\n4,ok\n", "utf-8")
+    rows = records(read_lines(tmp_path / "x", "utf-8"), Dialect(","), 0)
+    if is_stray:
+        with pytest.raises(ValueError, match="line 3 opens a quote"):
+            list(rows)
+    else:
+        assert [row[1] for _, row in rows] == ["text", "fine", cell.strip('"'), "ok"]
 
 
 @pytest.mark.parametrize("delimiter", "\t,")

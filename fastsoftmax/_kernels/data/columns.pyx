@@ -5,7 +5,7 @@ from libc.math cimport frexp, isfinite, ldexp
 
 from ..runtime.csrc cimport fs_matrix
 from ..runtime.matrix cimport address
-from ..runtime.native cimport vector, view
+from ..runtime.native cimport doubles, vector, view
 
 import numpy as np
 
@@ -18,10 +18,6 @@ cdef struct Statistics:
     const double *variance
     const double *low
     const double *high
-
-
-cdef inline double *doubles(array, Py_ssize_t count) except? NULL:
-    return <double *>vector(array, FLOAT64, count)
 
 
 cdef Statistics statistics_of(columns) except *:
@@ -43,7 +39,7 @@ def moments_of(sums, origin, double weight):
         raise ValueError("Expected the sums of columns.")
     table = np.empty((4, count))
     cdef double *out = doubles(table, 4 * count)
-    cdef const double *origins = doubles(origin, count)
+    cdef const double *origins = <double *>vector(origin, FLOAT64, count)
     cdef double mean, start
     for j in range(count):
         if not isfinite(entry(given, 1, j)):
@@ -92,12 +88,10 @@ def inputs_in_units(columns, shift, scale, l2, l1):
     for each column of (X - shift) * scale and, unless `shift` is None, one for the intercept."""
     cdef Statistics own = statistics_of(columns)
     cdef Py_ssize_t inputs = own.count + (shift is not None), j
-    cdef const double *shifts = doubles(shift, own.count)
+    cdef const double *shifts = <double *>vector(shift, FLOAT64, own.count)
     cdef const double *scales = doubles(scale, own.count)
     cdef const double *ridge = doubles(l2, own.count)
     cdef const double *lasso = doubles(l1, own.count)
-    if not (scales and ridge and lasso):
-        raise ValueError("Expected a scale and two factors for each column.")
     table = np.empty((4, inputs))
     cdef double *out = doubles(table, 4 * inputs)
     cdef double centre, apart, unit

@@ -2,12 +2,29 @@
 
 from cython cimport floating
 
+from ..linalg.entrywise cimport multiply_each
 from ..runtime.csrc cimport (
-    FS_FLOAT32, FS_LOG_TOTAL, FS_OTHERS, FS_SOFTMAX, FS_TOP, fs_matrix, fs_selected, fs_selection,
+    FS_FLOAT32, FS_LOG_TOTAL, FS_OTHERS, FS_PEAK, FS_SOFTMAX, FS_TOP, fs_matrix, fs_selected,
+    fs_selection,
 )
 from ..runtime.matrix cimport address, as_stored
-from ..runtime.native cimport copy, kernels
+from ..runtime.native cimport kernels
 from .loss cimport TargetView, Workspace, coming_curvature, new_loss, shortfall
+
+
+cdef void weighted_softmax(Workspace work, const floating *weights,
+                           floating *summary) noexcept nogil:
+    cdef Py_ssize_t n = work.scores.rows, k
+    if not work.probabilities.data:
+        kernels(work.scores.type).softmax(&work.scores, &work.residual, FS_SOFTMAX, weights,
+                                          summary)
+        return
+    kernels(work.scores.type).softmax(&work.scores, &work.probabilities, FS_SOFTMAX, NULL, summary)
+    for k in range(work.scores.cols):
+        multiply_each(<floating *>address(work.probabilities, 0, k), weights,
+                      <floating *>address(work.residual, 0, k), n)
+    multiply_each(summary + FS_PEAK * n, weights, summary + FS_PEAK * n, n)
+    multiply_each(summary + FS_OTHERS * n, weights, summary + FS_OTHERS * n, n)
 
 
 cdef double cross_entropy(const TargetView *target, fs_selection rows, Workspace work,
@@ -21,10 +38,7 @@ cdef double cross_entropy(const TargetView *target, fs_selection rows, Workspace
     cdef double total = 0, loss, top, excess
     for i in range(n):
         row_weights[i] = scale * target.weights[fs_selected(&rows, i)] if target.weights else scale
-    kernels(work.scores.type).softmax(&work.scores, &work.residual, FS_SOFTMAX, row_weights,
-                                      summary)
-    if work.weighted_p.data:
-        copy(work.residual, work.weighted_p)
+    weighted_softmax(work, row_weights, summary)
     for i in range(n):
         row = fs_selected(&rows, i)
         z, p = <floating *>address(work.scores, i, 0), <floating *>address(work.residual, i, 0)

@@ -11,7 +11,7 @@ cdef struct Workspace:
     void *row_weights  # and three more values for each row, as scratch
     void *summary
     float *row_curvature  # if given, receives each row's weighted curvature, roughly
-    fs_matrix weighted_p  # if given, cross-entropy copies its probabilities times `row_weights`
+    fs_matrix probabilities  # if given, cross-entropy fills it; all three then lie by class
 
 
 cdef struct TargetView

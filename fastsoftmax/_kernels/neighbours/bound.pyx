@@ -9,11 +9,12 @@ All of that follows from the mean of |xᵢ - q|², and from each sᵢ = (xᵢ - 
 |r|², and they differ from it by -Dr.
 """
 
+from libc.float cimport FLT_MIN
 from libc.math cimport sqrt
 
 from ..runtime.csrc cimport FS_FLOAT32, fs_matrix, fs_selection, fs_sparse
 from ..runtime.matrix cimport (
-    address, get, put, real_size, row_range, some_cols, some_rows, transposed,
+    floats, get, put, real_size, row_range, some_cols, some_rows, transposed,
 )
 from ..linalg.products cimport multiply, scaled
 from ..runtime.native cimport Arena, clear, kernels
@@ -48,10 +49,6 @@ cdef Bounds new_bounds(Arena arena, const Search *search, double alpha) except *
         arena.padded(1, wanted, search.examples.type),
         arena.padded(1, features, search.examples.type),
         arena.padded(1, wanted, search.examples.type))
-
-
-cdef inline float *line(fs_matrix m, Py_ssize_t row) noexcept nogil:
-    return <float *>address(m, row, 0)
 
 
 cdef inline double bound_from(const Bounds *bounds, const Search *search, Py_ssize_t count,
@@ -127,35 +124,37 @@ cdef void bound_class(Bounds *bounds, const Search *search, fs_selection members
     cdef double mean_product, length
     clear(bounds.totals)
     for i in range(members.count):
-        scores, mask, total = line(search.scores, i), line(is_near, i), line(bounds.totals, COUNT)
+        scores, mask = floats(search.scores, i), floats(is_near, i)
+        total = floats(bounds.totals, COUNT)
         for q in range(queries):
             mask[q] = 0 if scores[q] < limits[q] else 1
             total[q] += mask[q]
     multiply_by_gram(bounds, search, is_near, sums)
     for i in range(members.count):
-        scores, mask, own = line(search.scores, i), line(is_near, i), line(sums, i)
+        scores, mask, own = floats(search.scores, i), floats(is_near, i), floats(sums, i)
         half = search.half_norms[members.first + i]
-        longest, total = max(longest, 2 * half), line(bounds.totals, SUMS)
+        longest, total = max(longest, 2 * half), floats(bounds.totals, SUMS)
         for q in range(queries):
             own[q] = share * own[q] - (scores[q] + half)
             total[q] += mask[q] * own[q]
-        total = line(bounds.totals, SCORES)
+        total = floats(bounds.totals, SCORES)
         for q in range(queries):
             total[q] += mask[q] * scores[q]
-        kernels(FS_FLOAT32).axpy(half, mask, line(bounds.totals, HALF_NORMS), queries)
+        kernels(FS_FLOAT32).axpy(half, mask, floats(bounds.totals, HALF_NORMS), queries)
     for i in range(members.count):
-        mask, own, total = line(is_near, i), line(sums, i), line(bounds.totals, SPREAD)
+        mask, own, total = floats(is_near, i), floats(sums, i), floats(bounds.totals, SPREAD)
         for q in range(queries):
-            change = own[q] - share * line(bounds.totals, SUMS)[q]
+            change = own[q] - share * floats(bounds.totals, SUMS)[q]
             total[q] += mask[q] * change * change
     for q in range(queries):
         length = search.lengths[q]
-        mean_product = share * (<double>line(bounds.totals, SCORES)[q]
-                                + line(bounds.totals, HALF_NORMS)[q])
-        bounds.least_squares[q] = 0 if line(bounds.totals, COUNT)[q] != count else bound_from(
-            bounds, search, count, length - 2.0 * share * line(bounds.totals, SCORES)[q],
-            share * line(bounds.totals, SUMS)[q] + length - mean_product,
-            line(bounds.totals, SPREAD)[q], length + longest)
+        mean_product = share * (<double>floats(bounds.totals, SCORES)[q]
+                                + floats(bounds.totals, HALF_NORMS)[q])
+        bounds.least_squares[q] = 0 if floats(bounds.totals, COUNT)[q] != count else bound_from(
+            bounds, search, count, length - 2.0 * share * floats(bounds.totals, SCORES)[q],
+            share * floats(bounds.totals, SUMS)[q] + length - mean_product,
+            # Its terms are fourth powers, which underflow long before the others.
+            floats(bounds.totals, SPREAD)[q] + <double>count * FLT_MIN, length + longest)
 
 
 cdef double least_square(Bounds *bounds, Search *search, Py_ssize_t query) noexcept nogil:

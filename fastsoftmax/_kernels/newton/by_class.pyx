@@ -6,12 +6,11 @@ Lanes then run along the rows of the data, so none is idle however few the input
 cimport numpy as cnp
 
 from ..data.rows cimport Rows
-from ..linalg.entrywise cimport multiply_each
 from ..linalg.products cimport multiply, product_cycles, scaled
 from ..losses.loss cimport Targets, TargetView, Workspace, loss_and_residual, new_workspace
 from ..runtime.csrc cimport FS_FLOAT64, fs_matrix, fs_selected, fs_selection
 from ..runtime.matrix cimport (
-    address, get, put, row_range, share_of, some_cols, some_rows, transposed, within,
+    get, put, row_range, share_of, some_cols, some_rows, transposed, within,
 )
 from ..runtime.native cimport (
     Arena, clear, float64_like, kernels, parts_for_call, run_call, vector, view,
@@ -47,18 +46,13 @@ cdef void add_chunk(const Job *job, Part *own, fs_selection chunk) noexcept nogi
     cdef fs_matrix x = some_cols(job.x, chunk.first, chunk.count), offset = job.target.offset
     cdef fs_matrix p = transposed(some_cols(job.p, chunk.first, chunk.count))
     cdef fs_matrix scores = some_rows(own.work.scores, 0, chunk.count)
-    cdef double *weights = <double *>own.work.row_weights
     cdef fs_matrix free = some_cols(scores, first, outputs)
     multiply(transposed(job.coef), x, transposed(free), scaled(1, 0), NULL)
     for i in range(chunk.count if offset.data else 0):
         for k in range(outputs):
             put(free, i, k, get(free, i, k) + get(offset, fs_selected(&rows, i), k))
-    own.work.weighted_p = p
+    own.work.probabilities = p
     own.loss += loss_and_residual(job.target, rows, &own.work, job.scale)
-    for i in range(chunk.count):
-        weights[i] = 1 / weights[i]
-    for k in range(p.cols):
-        multiply_each(<double *>address(p, 0, k), weights, <double *>address(p, 0, k), chunk.count)
     multiply(x, some_cols(some_rows(own.work.residual, 0, chunk.count), first, outputs),
              own.gradient, scaled(1, 1), NULL)
 

@@ -8,7 +8,7 @@ from ..linalg.products cimport multiply, scaled
 from ..runtime.alarm cimport raise_if_interrupted
 from ..runtime.csrc cimport FS_FLOAT64, fs_matrix, fs_selection, fs_task
 from ..runtime.matrix cimport address, get, put, row_range, share_of, some_rows, transposed
-from ..runtime.native cimport Arena, copy, float64_like, kernels, run, vector, view
+from ..runtime.native cimport Arena, copy, doubles, float64_like, kernels, run, vector, view
 from .head_hessian cimport HeadHessian, Job as Heads, collected, product_part
 
 import numpy as np
@@ -171,9 +171,9 @@ cdef class ClassModel:
             vector(given, heads.keep[0].dtype, like.cols * like.cols)
         if job.basis.rows != like.cols or job.basis_transposed.rows != like.cols:
             raise ValueError("The basis does not fit the inputs.")
-        job.variances = <double *>vector(variances, np.float64, like.cols)
-        job.ridge = <double *>vector(ridge, np.float64, like.cols)
-        job.l2 = <double *>vector(l2, np.float64, like.cols)
+        job.variances = doubles(variances, like.cols)
+        job.ridge = doubles(ridge, like.cols)
+        job.l2 = doubles(l2, like.cols)
         self.sums = np.empty((heads.job.parts, like.cols))
         job.sums = view(self.sums)
         job.panels = <fs_matrix *>self.arena.take(heads.job.parts * sizeof(fs_matrix))
@@ -184,11 +184,11 @@ cdef class ClassModel:
     def describe(self, tail_mass, tail_means, curvature, means):
         """Each class's tail, and all its curvature. The means are in the model's basis."""
         cdef Job *job = &self.job
-        self.terms = tail_mass, tail_means, curvature, means
+        job.curvature, self.terms = NULL, (tail_mass, tail_means, curvature, means)
         job.tail_means = float64_like(tail_means, job.heads.direction)
         job.means = float64_like(means, job.heads.direction)
-        job.tail_mass = <double *>vector(tail_mass, np.float64, job.means.rows)
-        job.curvature = <double *>vector(curvature, np.float64, job.means.rows)
+        job.tail_mass = doubles(tail_mass, job.means.rows)
+        job.curvature = doubles(curvature, job.means.rows)
 
     def turned(self, gradient):
         """In the model's basis, from a plain gradient with a row for each input."""
@@ -211,7 +211,7 @@ cdef class ClassModel:
         return plain
 
     cdef void take(self, given, out) except *:
-        if not self.job.curvature or not self.job.tail_mass:
+        if not self.job.curvature:
             raise ValueError("The classes have not been described.")
         self.job.given = float64_like(given, self.job.means)
         self.job.out = float64_like(out, self.job.means)

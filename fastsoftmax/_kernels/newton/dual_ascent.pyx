@@ -11,7 +11,7 @@ from ..data.rows cimport Rows
 from ..losses.loss cimport Targets, TargetView
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
 from ..runtime.csrc cimport FS_FLOAT32, fs_dual_row, fs_kernels, fs_matrix, fs_selection, fs_sparse
-from ..runtime.matrix cimport CACHE_LINE, address, get, prefetch, row_range
+from ..runtime.matrix cimport CACHE_LINE, address, floats, get, prefetch, row_range
 from ..runtime.native cimport Arena, kernels, vector, view
 
 import numpy as np
@@ -22,10 +22,6 @@ cdef enum:
 
 cdef double ROW_ERROR = 0.1  # below 1/4, the dual is sure to rise
 cdef double ROUNDING = 1e-9
-
-
-cdef inline float *line(fs_matrix m, Py_ssize_t row) noexcept nogil:
-    return <float *>address(m, row, 0)
 
 
 cdef inline double settle_pair(const fs_dual_row *row) noexcept nogil:
@@ -115,8 +111,8 @@ cdef class DualAscent:
         cdef const TargetView *target = &self.targets.target
         cdef fs_matrix weights = view(self.weights), q = view(self.excess)
         cdef Py_ssize_t outputs = weights.cols, i, k, row, later
-        cdef float *score = line(self.scores, 0)
-        cdef float *changed = line(self.change, 0)
+        cdef float *score = floats(self.scores, 0)
+        cdef float *changed = floats(self.change, 0)
         cdef fs_dual_row visit = fs_dual_row(q.cols, 0, score, NULL, NULL, changed, self.scratch, 0,
                                              MOST_TRIALS, 0, LONGEST_RISE, ROW_ERROR, ROUNDING)
         cdef double *intercepts = <double *>vector(self.intercepts, np.float64, outputs)
@@ -140,14 +136,14 @@ cdef class DualAscent:
                     prefetch(address(q, later, 0) + k * CACHE_LINE)
                     prefetch(address(self.logits, later, 0) + k * CACHE_LINE)
                 leaf.sparse_gather(x, &one, &weights, &self.scores)
-                excess = line(q, row)
+                excess = floats(q, row)
                 along = score[0] * excess[1] if outputs == 1 else leaf.dot(score, excess, outputs)
                 value -= cost * (excess[label] + along / 2)
                 for k in range(outputs):
                     score[k] += <float>intercepts[k]
                 for k in range(outputs if target.offset.data else 0):
                     score[k] += get(target.offset, row, k)
-                visit.label, visit.logits, visit.excess = label, line(self.logits, row), excess
+                visit.label, visit.logits, visit.excess = label, floats(self.logits, row), excess
                 visit.is_first, self.is_visited[row] = not self.is_visited[row], True
                 visit.stiffness = cost * (self.squares[row] + constant)
                 rises[row] = cost / 2 * (settle_pair(&visit) if outputs == 1

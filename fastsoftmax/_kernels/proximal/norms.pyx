@@ -7,7 +7,7 @@ Arrays are contiguous float64, with a row for each input. A unit is one coeffici
 from libc.math cimport INFINITY, fabs, sqrt
 
 from ..runtime.csrc cimport fs_matrix
-from ..runtime.native cimport Arena, vector, view
+from ..runtime.native cimport Arena, doubles, vector, view
 
 import numpy as np
 
@@ -21,12 +21,6 @@ cdef struct Shape:
 cdef Shape shape_of(array, bint grouped) except *:
     cdef fs_matrix given = view(array)
     return Shape(given.rows, given.cols, given.cols if grouped else 1, 1 if grouped else given.cols)
-
-
-cdef inline double *doubles(array, Py_ssize_t count) except NULL:
-    if array is None:
-        raise ValueError("Expected an array.")
-    return <double *>vector(array, FLOAT64, count)
 
 
 cdef inline double inner(const double *x, const double *y, Py_ssize_t width) noexcept nogil:

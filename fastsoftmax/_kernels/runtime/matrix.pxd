@@ -34,6 +34,10 @@ cdef inline char *address(fs_matrix m, Py_ssize_t row, Py_ssize_t col) noexcept 
     return m.data + row * m.row_step + col * m.col_step
 
 
+cdef inline float *floats(fs_matrix m, Py_ssize_t row) noexcept nogil:
+    return <float *>address(m, row, 0)
+
+
 cdef inline fs_matrix some_rows(fs_matrix m, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     return matrix(address(m, first, 0), count, m.cols, m.row_step, m.col_step, m.type)
 

@@ -13,6 +13,7 @@ cdef int type_of(cnp.dtype dtype) noexcept
 cdef fs_type real_type(object dtype) except *
 cdef fs_matrix view(cnp.ndarray array) except *
 cdef void *vector(object array, object dtype, Py_ssize_t length) except? NULL
+cdef double *doubles(object array, Py_ssize_t length) except NULL
 cdef fs_matrix float64_like(object array, fs_matrix model) except *
 cdef void copy(fs_matrix source, fs_matrix out) noexcept nogil
 cdef void clear(fs_matrix m) noexcept nogil

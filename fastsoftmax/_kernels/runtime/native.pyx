@@ -181,6 +181,13 @@ cdef void *vector(object array, object dtype, Py_ssize_t length) except? NULL:
     return checked.data
 
 
+cdef double *doubles(object array, Py_ssize_t length) except NULL:
+    """As `vector`, for float64 that must be given."""
+    if array is None:
+        raise ValueError(f"Expected {length} contiguous values of float64.")
+    return <double *>vector(array, cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64), length)
+
+
 cdef fs_matrix float64_like(object array, fs_matrix model) except *:
     """A contiguous float64 matrix, which must have the model's shape."""
     cdef fs_matrix given = view(array)

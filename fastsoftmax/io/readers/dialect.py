@@ -1,12 +1,13 @@
 """Find what separates a text file's fields, and split it into rows that know their lines."""
 
 import csv
+import math
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, pairwise
 
 from ...preparation.names import loosely
 from .. import limits
@@ -19,7 +20,7 @@ _TRIAL_CELLS = 100  # of a row, among which numbers are counted
 # The share of rows that must be equally wide. Sentences have spaces, so those need more.
 _LEAST_AGREEMENT, _LEAST_AGREEMENT_ON_SPACES = 0.5, 0.8
 _LONGEST_COINCIDENCE = 10  # lines of one cell that each have a row's number of commas
-_KNOWN_ROWS = 1000
+_NEARBY_LINES = 200  # on each side of such a cell, that it is compared with
 
 Lines = Generator[str, None, None]
 
@@ -81,23 +82,21 @@ def records(
 class _QuoteCheck:
     """One stray quote can swallow the rows after it, so a row with a line break in it is checked.
 
-    A few lines of prose can look like rows by chance. They are told from real ones by the values
-    that each column holds in the file's first rows, so those may have to be read first.
+    A few lines of text can look like rows by chance. They are told from real ones by the values in
+    the rows around them, so the verdict waits for some of the later ones.
     """
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect, self.rows_seen = dialect, 0
-        self.known: set[tuple[int, str]] = set()
-        self.doubtful: list[tuple[int, list[str], list[list[str]]]] = []
+        self.dialect = dialect
+        self.nearby: deque[list[str]] = deque(maxlen=2 * _NEARBY_LINES)
+        self.doubtful: deque[tuple[int, int, list[list[str]]]] = deque()
 
     def take(self, lines: list[str], row: list[str], line: int) -> None:
         if len(lines) > 1 or (row and row[-1].endswith("\n")):
             self._inspect(lines, row, line)
-        self.rows_seen += 1
-        if self.rows_seen <= _KNOWN_ROWS:
-            self.known.update(_judged_cells(row))
-        else:
-            self.settle()
+        self.nearby.append(_judged_cells(row))
+        if self.doubtful:
+            self.settle(line - _NEARBY_LINES)
 
     def _inspect(self, lines: list[str], row: list[str], line: int) -> None:
         dialect = self.dialect
@@ -110,20 +109,37 @@ class _QuoteCheck:
         if dialect.quoting is None and len(row) > 1 and set(map(len, rows)) == {len(row)}:
             if not _may_be_prose(lines, dialect):
                 raise _swallowed(line, len(lines))
-            self.doubtful.append((line, lines.copy(), rows))
+            if len(rows) > 1 and not _is_punctuated(lines, row, dialect.delimiter):
+                self.doubtful.append((line, len(lines), list(map(_judged_cells, rows))))
 
-    def settle(self) -> None:
-        while self.doubtful:
-            line, lines, rows = self.doubtful.pop(0)
-            columns = [{column for column, _ in self.known & _judged_cells(row)} for row in rows]
-            if len(rows) > 1 and set.intersection(*columns):
-                raise _swallowed(line, len(lines))
+    def settle(self, before: float = math.inf) -> None:
+        """Judge the doubtful rows that begin before this line."""
+        while self.doubtful and self.doubtful[0][0] < before:
+            line, count, rows = self.doubtful.popleft()
+            others = [row for row in self.nearby if len(row) == len(rows[0])]
+            for column, cells in enumerate(zip(*rows, strict=True)):
+                if _belong(cells, Counter(row[column] for row in others)):
+                    raise _swallowed(line, count)
 
 
-def _judged_cells(row: list[str]) -> set[tuple[int, str]]:
-    """A row's first cells and its last, if they are filled, with their columns."""
-    ends = {*range(min(len(row), _TRIAL_CELLS)), len(row) - 1} if row else ()
-    return {(column, row[column]) for column in ends if row[column].strip()}
+def _judged_cells(row: list[str]) -> list[str]:
+    return row if len(row) <= _TRIAL_CELLS else [*row[:_TRIAL_CELLS], row[-1]]
+
+
+def _belong(cells: Sequence[str], column: Counter[str]) -> bool:
+    """Whether each is one of the column's recurring values, or they are its missing row numbers."""
+    if all(cell.strip() and column[cell] > 1 for cell in cells):
+        return True
+    # Ids have at most 18 digits, and int() refuses very long texts.
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) <= 18]
+    is_run = len(numbers) == len(cells) and all(b == a + 1 for a, b in pairwise(numbers))
+    return is_run and sum(column[cell] for cell in cells) == 1
+
+
+def _is_punctuated(lines: list[str], row: list[str], delimiter: str) -> bool:
+    """Whether a space follows each separator inside the cells, and none between them."""
+    inside, mark = "".join(row), delimiter + " "
+    return inside.count(delimiter) == inside.count(mark) == "".join(lines).count(mark)
 
 
 def _swallowed(line: int, count: int) -> ValueError:

@@ -65,7 +65,7 @@ class DenseNewton:
         # The Hessian is quadratic in the probabilities, and should be linear in their sum.
         weights = weights / np.sqrt(weights.sum(axis=0))
         direction, decrease, _ = system.solve(weights, point.coef, point.gradient)
-        secants.follow(scores_of(system, direction), system.shares)
+        secants.follow(scores_of(system, direction))
         return Step(direction, decrease, True)
 
     def update(self, before: Point, step: Step, length: float, after: Point) -> None:

@@ -32,6 +32,7 @@ class SampledNewton(InexactNewton):
         super().__init__(space, 2 * FLOAT64.itemsize * (space.shape[1] + 4))
         self.dtype, self.preconditioner = space.curvature_dtype, Preconditioner(space)
         self.secants: Secants | None = None
+        self.shares: Array | None = None  # of the secants' rows, if they know the last step
         row_bytes = _SECANT_ARRAYS * FLOAT64.itemsize * len(space.settings.classes)
         self.can_keep_secants = (
             space.summary.rows <= space.affordable_rows(row_bytes)
@@ -119,10 +120,10 @@ class SampledNewton(InexactNewton):
             product, precondition, point.gradient, point.coef.shape, reduction, patience, n_threads
         )
         self.preconditioner.note(hessian, found)
-        self.has_followed = whole is not None
+        self.shares = whole.shares() if whole else None
         if self.secants and whole:
             changes = whole.scores(found.step[:inputs], n_threads, with_offset=False)
-            self.secants.follow(changes, whole.shares())
+            self.secants.follow(changes)
         return found, sample, hessian
 
     def begin(self, objective: Objective, point: Point) -> None:
@@ -134,8 +135,8 @@ class SampledNewton(InexactNewton):
     def update(self, before: Point, step: Step, length: float, after: Point) -> None:
         super().update(before, step, length, after)
         self.preconditioner.drift += self.decrease
-        if length < 1 and self.secants and self.has_followed:
-            self.secants.note_walls(step.decrease)
+        if length < 1 and self.secants and self.shares is not None:
+            self.secants.note_walls(step.decrease, self.shares)
         if length < CUT and self.can_keep_secants and self.secants is None:
             # As in renting skis, they are bought once cut steps have cost about their price.
             space = self.space

@@ -36,20 +36,20 @@ class Secants:
         self.secants = np.divide(self.estimates - p, apart, out=p.copy(), where=apart > _SAME)
         return self.secants
 
-    def follow(self, changes: Array, shares: Array) -> None:
+    def follow(self, changes: Array) -> None:
         """Move the estimates to the dual point of a step whose scores it overwrites."""
         assert self.estimates is not None
         relative_changes(self.secants, changes, np.ones(changes.shape[1]))
         least = _FASTEST_FALL * self.estimates + 1e-300
         self.estimates = np.clip(self.p + self.secants * changes, least, 1)
-        self.changes, self.shares = changes, shares
+        self.changes = changes
 
-    def note_walls(self, decrease: float) -> None:
+    def note_walls(self, decrease: float, shares: Array) -> None:
         """The last step was cut by the first of many entries that it would have made likely. The
         next would meet the others, so all get an estimate at which they bear its `decrease`."""
         assert self.estimates is not None
         ends, rises = self.logs + self.changes, self.changes > _STEEP_RISE
-        if reach := (self.changes * (rises & (ends > 0))).sum(axis=0) @ self.shares:
+        if reach := (self.changes * (rises & (ends > 0))).sum(axis=0) @ shares:
             level = min(max(decrease / reach, 1e-300), _HIGHEST_WALL)
             walls = rises & (ends > np.log(level))
             self.estimates[walls] = np.maximum(self.estimates[walls], level)

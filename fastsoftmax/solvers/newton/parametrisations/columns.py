@@ -29,10 +29,11 @@ def standardisation(
     """Units in which every column is of about unit size. Powers of two scale without rounding.
 
     A method that `fills` in the columns that it centres gets a shift in the fullest ones alone.
-    A penalty that `is_firm` evens out the columns by itself, which saves a copy of sparse values.
+    A penalty that `is_firm` evens out the columns by itself, so small ones keep their units. That
+    saves a copy of sparse values.
     """
     columns = summary.columns
-    if is_firm and 1 / _PLAIN < l2.min() <= l2.max() < _PLAIN:
+    if is_firm and 1 / _PLAIN < l2.min() <= l2.max() < _PLAIN and abs(columns.mean).max() <= 1:
         scale = np.ones(len(l2))
     else:
         scale = unit_scales(columns.squares(intercept) + _HELD_DOWN * l2)
