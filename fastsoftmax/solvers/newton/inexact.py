@@ -15,7 +15,7 @@ from .parametrisations.columns import Columns
 _MOST_SMOOTHING = 0.1
 _SMOOTHING = 0.3  # times the root of the relative decrease
 _SLIGHT_SMOOTHING = 0.02  # for a start that is near the optimum
-_ROWS_PER_INPUT, _FEWEST_ROWS, _MOST_ROWS_PER_INPUT = 18, 4000, 2000
+_ROWS_PER_INPUT, _FEWEST_ROWS, _MOST_ROWS_PER_INPUT = 20, 4000, 2000
 _SAMPLE_SCORES = 1 << 24  # a sample's probabilities, unless it needs more
 NEAR = 0.05  # a relative decrease below which it is the Hessian's error that spoils a step
 _SLOW = 0.25  # of one decrease to the one before
