@@ -15,6 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 # No -march=native and no -ffast-math: a wheel must run anywhere and keep NaN and infinity.
 FLAGS = ["-std=gnu11", "-O2", "-g0", "-ftree-vectorize", "-ffp-contract=fast", "-fno-math-errno"]
+FLAGS += ["-fno-trapping-math"]  # as in Clang. Without it, GCC leaves branches in loops that clip
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 X86_FLAGS = {"avx2": AVX2, "avx512": AVX2 + [f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")]}
 JOBS = min(os.cpu_count() or 1, 8)

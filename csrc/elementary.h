@@ -94,10 +94,18 @@ INLINE vec log1p_nonnegative(vec x) {
 }
 
 static void exp_array(const void *x, void *out, ptrdiff_t count) {
+    const real *from = x;
+    real *to = out;
+    vec v[CHAINS];
+    for (; count >= CHAINS * LANES; count -= CHAINS * LANES) {
+        UNROLLED for (int c = 0; c < CHAINS; c++, from += LANES) v[c] = load(from);
+        exp_nonpositive(v, CHAINS);
+        UNROLLED for (int c = 0; c < CHAINS; c++, to += LANES) store(to, v[c]);
+    }
     EACH_VECTOR(at, n, count, {
-        vec v = load_part((const real *)x + at, n);
-        exp_nonpositive(&v, 1);
-        store_part((real *)out + at, v, n);
+        v[0] = load_part(from + at, n);
+        exp_nonpositive(v, 1);
+        store_part(to + at, v[0], n);
     });
 }
 

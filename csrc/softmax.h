@@ -89,13 +89,10 @@ static void conclude(const request *job, ptrdiff_t first, ptrdiff_t count, const
         conclude_vector(job, first + at, n, load_part(tops + at, n), rests + at));
 }
 
-/* Up to PANEL rows, whose scores for class k lie side by side at in + k * in_step. */
-static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, ptrdiff_t classes,
-                        const real *in, ptrdiff_t in_step, real *out, ptrdiff_t out_step) {
-    _Alignas(vec) real tops[PANEL], rests[PANEL], ties[PANEL], runs[PANEL];
-    const fs_output output = job->output;
-    /* A few classes at a time keep the sums in registers and the memory streams few. */
-    const ptrdiff_t group = classes <= 2 * SHORT_ROW ? classes : 16;
+/* The top and the rest of each of the rows that `across_rows` takes. `terms` is optional. */
+INLINE void sum_across(ptrdiff_t count, ptrdiff_t classes, ptrdiff_t group, const real *in,
+                       ptrdiff_t in_step, real *terms, ptrdiff_t step, real *tops, real *rests) {
+    _Alignas(vec) real ties[PANEL], runs[PANEL];
     for (ptrdiff_t at = 0; at < count; at += LANES) {
         store(tops + at, splat(-INFINITY));
         store(ties + at, splat(-1));
@@ -118,7 +115,7 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
         EACH_VECTOR(at, n, count, {
             vec top = load(tops + at), run = {0}, tied = load(ties + at);
             add_run(stop - start, n, in + start * in_step + at, in_step, top, &run, &tied,
-                    output == FS_SOFTMAX ? out + start * out_step + at : NULL, out_step, NULL);
+                    terms ? terms + start * step + at : NULL, step, NULL);
             run += load(runs + at);
             if (stop == classes || stop % RUN == 0) {
                 /* Ties are counted only within a run, and what the total rounds off is kept. */
@@ -132,6 +129,38 @@ static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, pt
             store(ties + at, tied);
         });
     }
+}
+
+/* The same for two classes, whose rest is a single exponential. */
+INLINE void sum_pairs(ptrdiff_t count, const real *in, ptrdiff_t in_step, real *terms,
+                      ptrdiff_t step, real *tops, real *rests) {
+    EACH_VECTOR(at, n, count, {
+        const vec first = load_part(in + at, n), second = load_part(in + in_step + at, n);
+        const vec lead = below_top(first, second);
+        store(tops + at, larger(second, larger(first, splat(-INFINITY))));
+        store(rests + at, -larger(-lead, lead));
+    });
+    exp_array(rests, rests, count);
+    if (terms)
+        EACH_VECTOR(at, n, count, {
+            const bits leads = (bits)(load_part(in + at, n) == load(tops + at));
+            store_part(terms + at, choose(leads, splat(1), load(rests + at)), n);
+            store_part(terms + step + at, choose(leads, load(rests + at), splat(1)), n);
+        });
+}
+
+/* Up to PANEL rows, whose scores for class k lie side by side at in + k * in_step. */
+static void across_rows(const request *job, ptrdiff_t first, ptrdiff_t count, ptrdiff_t classes,
+                        const real *in, ptrdiff_t in_step, real *out, ptrdiff_t out_step) {
+    _Alignas(vec) real tops[PANEL], rests[PANEL];
+    const fs_output output = job->output;
+    real *terms = output == FS_SOFTMAX ? out : NULL;
+    /* A few classes at a time keep the sums in registers and the memory streams few. */
+    const ptrdiff_t group = classes <= 2 * SHORT_ROW ? classes : 16;
+    if (classes == 2)
+        sum_pairs(count, in, in_step, terms, out_step, tops, rests);
+    else
+        sum_across(count, classes, group, in, in_step, terms, out_step, tops, rests);
     conclude(job, first, count, tops, rests);
     for (ptrdiff_t k = 0; k < classes && output != FS_LOGSUMEXP; k++) {
         const real *from = in + k * in_step;

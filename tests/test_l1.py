@@ -12,11 +12,9 @@ from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_wine
 
 import fastsoftmax as fs
-from fastsoftmax._kernels.losses.loss import Targets
+from fastsoftmax._kernels.proximal.probabilities import chi_squared
 from fastsoftmax._kernels.proximal.products import Products
-from fastsoftmax._kernels.proximal.scores import chi_squared
 from fastsoftmax._kernels.proximal.store import copy_columns
-from fastsoftmax.losses import loss_named
 from fastsoftmax.penalties import ElasticNet
 from fastsoftmax.solvers.newton import problem
 from fastsoftmax.solvers.newton.proximal import proof, working_set
@@ -229,9 +227,8 @@ def test_chi_squared_distance(isa, classes):
     rng = np.random.default_rng(0)
     scores, shares = rng.normal(size=(classes, 30_000)), rng.exponential(size=30_000)
     p, q = softmax(scores, 0), rng.dirichlet(np.ones(classes), 30_000).T.copy()
-    targets = Targets(np.zeros(30_000, np.int32), classes, None, loss_named("cross_entropy"))
     residuals = (shares * (q - p))[classes == 2 :]
-    found = chi_squared(scores, targets, residuals, shares, 2)
+    found = chi_squared(p, residuals, shares, 2)
     assert found == pytest.approx((shares * (q - p) ** 2 / p).sum(), rel=1e-12)
 
 

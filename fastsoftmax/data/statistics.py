@@ -26,6 +26,10 @@ class ColumnStatistics:
         """Each column's mean square, about its mean or about zero."""
         return self.variance if centred else self.variance + self.mean**2
 
+    def at(self, features: Array | slice) -> "ColumnStatistics":
+        values = self.mean, self.variance, self.low, self.high
+        return ColumnStatistics(self.weight, *[part[features] for part in values])
+
     def feel(self, l2: float) -> bool:
         """Whether this penalty matters to most of the columns that vary."""
         drowned = np.count_nonzero(self.variance > _DROWNING * l2)

@@ -105,10 +105,12 @@ class ExactClassifier(SoftmaxClassifier):
             )
         return factors
 
-    def _problem(self, data: Dataset, largest_C: float, l1_ratio: float) -> Problem:
+    def _problem(self, data: Dataset, largest_C: float, l1_ratio: float, fits: int = 1) -> Problem:
         shape = PenaltyShape(l1_ratio, self.grouped, self._penalty_factors(), self.standardize)
         n_threads = self.n_threads or data.idle_threads
-        return Problem(data, shape, self.fit_intercept, self.loss, largest_C, self.tol, n_threads)
+        return Problem(
+            data, shape, self.fit_intercept, self.loss, largest_C, self.tol, n_threads, fits
+        )
 
     def _automatic_range(self, data: Dataset, l1_ratio: float) -> tuple[float, float]:
         summary = data.summary()
@@ -128,7 +130,7 @@ class ExactClassifier(SoftmaxClassifier):
         guide: Guide | None = None,
     ) -> Iterator[Fit]:
         """A fit for each C in turn. Adds to `troubles` what the user should hear of them."""
-        problem = partial(self._problem, data, l1_ratio=l1_ratio)
+        problem = partial(self._problem, data, l1_ratio=l1_ratio, fits=len(Cs))
         fits = solve_path(problem, Cs, self.max_iter, start, guide)
         for C, fit in zip(Cs, fits, strict=True):
             troubles += trouble_of(fit, self, C, is_one_of_many=True)

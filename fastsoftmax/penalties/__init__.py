@@ -34,6 +34,6 @@ class PenaltyShape:
 
     def penalty(self, l2: Array, l1: Array, n_threads: int) -> Penalty:
         """With these strengths for each input."""
-        if not (self.l1_ratio and l1.any()):
+        if not (self.l1_ratio and np.count_nonzero(l1)):
             return Ridge(l2, n_threads)
         return (GroupLasso if self.grouped else ElasticNet)(l2, l1, n_threads)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._arrays import Array
+from .._kernels.newton.terms import ratios
 from .._kernels.proximal import norms
 from .ridge import Ridge
 
@@ -16,7 +17,7 @@ class ElasticNet(Ridge):
 
     def __init__(self, l2: Array, l1: Array, n_threads: int) -> None:
         super().__init__(l2, n_threads)
-        self.l1 = l1
+        self.l1, self.has_l2 = l1, bool(np.count_nonzero(l2))
 
     def pooled(self, products: Array) -> Array:
         """Sums over each group of coefficients that leaves the model together."""
@@ -32,15 +33,18 @@ class ElasticNet(Ridge):
         return norms.norm_slope(coef, direction, self.l1, self.is_grouped)
 
     def loudness(self, squares: Array) -> Array:
-        hold = self.l2 + self.l1**2
-        return np.divide(squares, hold, out=np.full(len(squares), np.inf), where=hold > 0)
+        return ratios(squares, self.l2 + self.l1 * self.l1)
 
     def on_face(self, coef: Array, moved: Array) -> Array:
         return norms.on_face(coef, moved, self.l1, self.is_grouped)
 
     def on(self, inputs: Array) -> Ridge:
         l2, l1 = self.l2[inputs], self.l1[inputs]
-        return type(self)(l2, l1, self.n_threads) if l1.any() else Ridge(l2, self.n_threads)
+        return (
+            type(self)(l2, l1, self.n_threads)
+            if np.count_nonzero(l1)
+            else Ridge(l2, self.n_threads)
+        )
 
     def best_shifts(self, coef: Array, inputs: Array) -> Array:
         """For these inputs' rows, the c at which coef - c has the least penalty."""

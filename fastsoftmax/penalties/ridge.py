@@ -4,7 +4,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._kernels.linalg.vectors import penalise
-from .._kernels.newton.terms import squares_over
+from .._kernels.newton.terms import ratios, squares_over
 from .._kernels.proximal.norms import row_lengths
 
 
@@ -34,7 +34,7 @@ class Ridge:
 
     def loudness(self, squares: Array) -> Array:
         """How far each input's mean square exceeds its penalty's hold; inf where there is none."""
-        return np.divide(squares, self.l2, out=np.full(len(squares), np.inf), where=self.l2 > 0)
+        return ratios(squares, self.l2)
 
     def on_face(self, coef: Array, moved: Array) -> Array:
         """`moved`, but zero wherever the norm has a kink at `coef` or on the way from it."""

@@ -1,6 +1,7 @@
 """Cross-entropy: -sum(y log p)."""
 
 from cython cimport floating
+from libc.stdint cimport int32_t
 
 from ..linalg.entrywise cimport multiply_each
 from ..runtime.csrc cimport (
@@ -27,44 +28,71 @@ cdef void weighted_softmax(Workspace work, const floating *weights,
     multiply_each(summary + FS_OTHERS * n, weights, summary + FS_OTHERS * n, n)
 
 
-cdef double cross_entropy(const TargetView *target, fs_selection rows, Workspace work,
-                          floating *summary, double scale) noexcept nogil:
-    cdef floating *row_weights = <floating *>work.row_weights
+cdef void subtract_labels(const int32_t *labels, fs_selection rows, Workspace work,
+                          floating *summary) noexcept nogil:
+    """Turns the probabilities into residuals, and the logarithms of the totals into losses."""
+    cdef Py_ssize_t n = rows.count, i, k
+    cdef floating *losses = summary + FS_LOG_TOTAL * n
+    cdef floating *p
+    cdef floating behind
+    for i in range(n):
+        k = labels[fs_selected(&rows, i)]
+        # Differences from the top score come first: huge scores would swallow the logarithm.
+        behind = summary[FS_TOP * n + i] - (<floating *>address(work.scores, i, k))[0]
+        losses[i] += behind if behind == behind else 0  # NaN if both are infinite
+        p = <floating *>address(work.residual, i, k)
+        p[0] = shortfall(p[0], summary + i, n)
+
+
+cdef void subtract_soft(const double *targets, fs_selection rows, Workspace work,
+                        floating *summary) noexcept nogil:
+    """The same for rows of probabilities."""
+    cdef Py_ssize_t n = rows.count, classes = work.scores.cols, i, k
+    cdef Py_ssize_t step = work.scores.col_step // sizeof(floating)
     cdef floating *z
     cdef floating *p
     cdef const double *y
-    cdef Py_ssize_t n = rows.count, step = work.scores.col_step // sizeof(floating), i, k, row
     cdef floating weight
-    cdef double total = 0, loss, top, excess
+    cdef double top, excess
     for i in range(n):
-        row_weights[i] = scale * target.weights[fs_selected(&rows, i)] if target.weights else scale
-    weighted_softmax(work, row_weights, summary)
-    for i in range(n):
-        row = fs_selected(&rows, i)
         z, p = <floating *>address(work.scores, i, 0), <floating *>address(work.residual, i, 0)
-        # Differences from the top score come first: huge scores would swallow the logarithm.
-        top, loss = summary[FS_TOP * n + i], summary[FS_LOG_TOTAL * n + i]
-        if target.labels:
-            k = target.labels[row] * step
-            loss += top - z[k] if z[k] != top else 0
-            p[k] = shortfall(p[k], summary + i, n)
-        else:
-            y = target.soft + row * target.classes
-            weight, excess = row_weights[i], 0
-            for k in range(target.classes):
-                excess += y[k] * (top - z[k * step])
-                p[k * step] -= weight * <floating>y[k]
-            if excess != excess:
-                # An infinite score made NaN, which a second, slower look can avoid.
-                excess = 0
-                for k in range(target.classes):
-                    if y[k] != 0 and z[k * step] != top:
-                        excess += y[k] * (top - z[k * step])
-            loss += excess
-        total += loss * target.weights[row] if target.weights else loss
-        if work.row_curvature:
-            work.row_curvature[i] = (summary[FS_OTHERS * n + i]
-                                     + row_weights[i] * coming_curvature(loss))
+        y, top = targets + fs_selected(&rows, i) * classes, summary[FS_TOP * n + i]
+        weight, excess = (<floating *>work.row_weights)[i], 0
+        for k in range(classes):
+            excess += y[k] * (top - z[k * step])
+            p[k * step] -= weight * <floating>y[k]
+        if excess != excess:
+            # An infinite score made NaN, which a second, slower look can avoid.
+            excess = 0
+            for k in range(classes):
+                if y[k] != 0 and z[k * step] != top:
+                    excess += y[k] * (top - z[k * step])
+        summary[FS_LOG_TOTAL * n + i] += <floating>excess
+
+
+cdef double cross_entropy(const TargetView *target, fs_selection rows, Workspace work,
+                          floating *summary, double scale) noexcept nogil:
+    cdef Py_ssize_t n = rows.count, i
+    cdef floating *row_weights = <floating *>work.row_weights
+    cdef const floating *losses = summary + FS_LOG_TOTAL * n
+    cdef const double *weights = target.weights
+    cdef double total = 0
+    if weights:
+        for i in range(n):
+            row_weights[i] = scale * weights[fs_selected(&rows, i)]
+    else:
+        for i in range(n):
+            row_weights[i] = scale
+    weighted_softmax(work, row_weights, summary)
+    if target.labels:
+        subtract_labels(target.labels, rows, work, summary)
+    else:
+        subtract_soft(target.soft, rows, work, summary)
+    for i in range(n):
+        total += losses[i] * weights[fs_selected(&rows, i)] if weights else losses[i]
+    for i in range(n if work.row_curvature else 0):
+        work.row_curvature[i] = (summary[FS_OTHERS * n + i]
+                                 + row_weights[i] * coming_curvature(losses[i]))
     return total
 
 

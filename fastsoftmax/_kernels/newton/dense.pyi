@@ -3,6 +3,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 JITTER: float
+JITTERS: dict[int, float]
 
 def add_hessian(
     out: NDArray[Any],

@@ -11,7 +11,7 @@ from ..linalg.entrywise cimport multiply_each
 from ..linalg.lapack cimport factorise, jitter, solve_rows
 from ..linalg.products cimport multiply, product_cycles, scaled
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
-from ..runtime.csrc cimport FS_FLOAT64, FS_SOFTMAX, fs_matrix, fs_selection
+from ..runtime.csrc cimport FS_FLOAT32, FS_FLOAT64, FS_SOFTMAX, fs_matrix, fs_selection
 from ..runtime.matrix cimport (
     address, matrix, row_range, share_of, some_cols, some_rows, transposed, within,
 )
@@ -23,6 +23,7 @@ cnp.import_array()
 
 cdef object FLOAT64 = np.dtype(np.float64)
 JITTER = jitter(FS_FLOAT64)
+JITTERS = {4: jitter(FS_FLOAT32), 8: JITTER}  # by the size of the float type
 
 cdef enum:
     CHUNK = 256  # rows of the data in one product

@@ -41,6 +41,17 @@ def squares_over(excess, strengths, double unheld):
     return total
 
 
+def ratios(squares, strengths):
+    """squares / strengths, and inf where there is no strength."""
+    cdef cnp.ndarray result = cnp.PyArray_Copy(packed(squares, 1)), second = packed(strengths, 1)
+    cdef double *out = <double *>result.data
+    cdef double *l2 = values(second, result.shape[0])
+    cdef Py_ssize_t j
+    for j in range(result.shape[0]):
+        out[j] = out[j] / l2[j] if l2[j] > 0 else INFINITY
+    return result
+
+
 def ridge_matrix(strengths, Py_ssize_t classes):
     """The Hessian of the L2 penalty in the unknowns."""
     cdef cnp.ndarray given = packed(strengths, 1)

@@ -1,14 +1,5 @@
-from typing import Any
-
-from numpy.typing import NDArray
+from ..._arrays import Array
 
 def minimise_on_faces(
-    lower: NDArray[Any],
-    order: NDArray[Any],
-    face: int,
-    signs: NDArray[Any],
-    start: NDArray[Any],
-    gradient: NDArray[Any],
-    rise: NDArray[Any],
-    fall: NDArray[Any],
-) -> tuple[NDArray[Any], int]: ...
+    lower: Array, order: Array, start: Array, gradient: Array, rise: Array, fall: Array
+) -> tuple[Array, float, int, Array]: ...

@@ -9,10 +9,11 @@ from libc.math cimport hypot, sqrt
 
 from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
 from ..runtime.csrc cimport FS_FLOAT64
-from ..runtime.native cimport Arena, kernels, vector
+from ..runtime.native cimport Arena, doubles, kernels, vector
 
 import numpy as np
 
+cdef object INTP = np.dtype(np.intp)
 cdef double VIOLATION = 1 + 1e-12  # of a kink's slope; less could be rounding
 cdef Py_ssize_t CHANGES = 6  # of the face, for each unknown at most
 
@@ -28,7 +29,7 @@ cdef struct Job:
     const double *fall  # and less that below it
     double *step
     double *signs
-    double *units       # one over the root of the diagonal, or 0 if it must not enter again
+    char *is_barred     # from entering again
     # In the order:
     double *slope
     double *work
@@ -57,7 +58,7 @@ cdef void swap_with_next(Job *job, Py_ssize_t k) noexcept nogil:
 
 
 cdef void find_slope(Job *job) noexcept nogil:
-    """Of the quadratic."""
+    """Of the quadratic. It leaves L' step in `work`."""
     cdef Py_ssize_t i
     for i in range(job.size):
         job.work[i] = 0
@@ -70,6 +71,10 @@ cdef void find_slope(Job *job) noexcept nogil:
 
 cdef inline double kink_slope(const Job *job, Py_ssize_t j) noexcept nogil:
     return job.rise[j] if job.signs[j] >= 0 else -job.fall[j]
+
+
+cdef inline double kink_height(const Job *job, Py_ssize_t j, double at) noexcept nogil:
+    return at * job.rise[j] if at > 0 else -at * job.fall[j] if at < 0 else 0
 
 
 cdef bint reaches_minimum(Job *job) noexcept nogil:
@@ -109,8 +114,10 @@ cdef Py_ssize_t admit(Job *job) noexcept nogil:
     for i in range(job.face, job.size):
         j = job.order[i]
         excess = abs(job.slope[i]) - VIOLATION * (job.rise[j] if job.slope[i] < 0 else job.fall[j])
-        if excess * job.units[j] > steepest:
-            steepest, best = excess * job.units[j], i
+        if excess > 0 and not job.is_barred[j]:
+            excess /= sqrt(kernels(FS_FLOAT64).dot(row(job, i), row(job, i), i + 1))
+            if excess > steepest:
+                steepest, best = excess, i
     if best < 0:
         return -1
     j = job.order[best]
@@ -121,36 +128,64 @@ cdef Py_ssize_t admit(Job *job) noexcept nogil:
     return j
 
 
-def minimise_on_faces(lower, order, Py_ssize_t face, signs, start, gradient, rise, fall):
-    """The step that minimises gradient.step + |lower' step[order]|^2 / 2 plus the kinks, and the
-    size of its face. It changes `lower`, `order` and `signs`, which are zero without a kink.
+cdef double decrease_of(const Job *job) noexcept nogil:
+    """After `find_slope`. A step that keeps its sign adds no term that is larger than itself."""
+    cdef double total = kernels(FS_FLOAT64).dot(job.work, job.work, job.size) / 2, before, after
+    cdef Py_ssize_t j
+    for j in range(job.size):
+        before, after = job.start[j], job.start[j] + job.step[j]
+        total += job.step[j] * job.gradient[j]
+        if before > 0 and after > 0 or before < 0 and after < 0:
+            total += job.step[j] * kink_slope(job, j)
+        else:
+            total += kink_height(job, j, after) - kink_height(job, j, before)
+    return -total
 
-    The first `face` unknowns in the order must include all that have no kink or do not start at it.
+
+cdef void gather_face(Job *job) noexcept nogil:
+    """Puts the unknowns first that have no kink, have left it, or have too steep a slope there."""
+    cdef Py_ssize_t i, j, k
+    job.face = 0
+    for i in range(job.size):
+        j = job.order[i]
+        job.slope[i] = job.gradient[j]
+        if job.rise[j] == 0 and job.fall[j] == 0:
+            job.signs[j] = 0
+        elif job.start[j] != 0:
+            job.signs[j] = 1 if job.start[j] > 0 else -1
+        elif job.gradient[j] < -job.rise[j] or job.gradient[j] > job.fall[j]:
+            job.signs[j] = 1 if job.gradient[j] < 0 else -1
+        else:
+            continue
+        for k in range(i - 1, job.face - 1, -1):
+            swap_with_next(job, k)
+        job.face += 1
+
+
+def minimise_on_faces(lower, order, start, gradient, rise, fall):
+    """The step that minimises gradient.step + |lower' step[order]|^2 / 2 plus the kinks, its
+    decrease, the size of its face, and the signs on that.
+
+    It reorders `lower` and `order`, which then suit the next call for a similar problem.
     """
     cdef Job job
     cdef Py_ssize_t size = len(order), entrant = -1, i, _
-    cdef Arena arena = Arena()
-    step = np.zeros(size)
-    job.size, job.face = size, face
-    job.lower = <double *>vector(lower, np.float64, size * size)
-    job.order = <Py_ssize_t *>vector(order, np.intp, size)
-    job.start = <double *>vector(start, np.float64, size)
-    job.gradient = <double *>vector(gradient, np.float64, size)
-    job.rise = <double *>vector(rise, np.float64, size)
-    job.fall = <double *>vector(fall, np.float64, size)
-    job.signs = <double *>vector(signs, np.float64, size)
-    job.step = <double *>vector(step, np.float64, size)
-    job.units = <double *>arena.take(8 * 3 * size)
-    job.slope, job.work = job.units + size, job.units + 2 * size
+    cdef Arena arena = Arena.__new__(Arena)
+    step, signs = np.zeros(size), np.zeros(size)
+    job.size, job.lower = size, doubles(lower, size * size)
+    job.order = <Py_ssize_t *>vector(order, INTP, size)
+    job.start, job.gradient = doubles(start, size), doubles(gradient, size)
+    job.rise, job.fall = doubles(rise, size), doubles(fall, size)
+    job.signs, job.step = doubles(signs, size), doubles(step, size)
+    job.slope = <double *>arena.take(8 * 3 * size)
+    job.work, job.is_barred = job.slope + size, <char *>(job.slope + 2 * size)
     for i in range(size):
-        if <size_t>job.order[i] >= <size_t>size or not 0 <= face <= size:
+        if <size_t>job.order[i] >= <size_t>size:
             raise IndexError("There is no such unknown.")
-        job.units[job.order[i]] = 1 / sqrt(kernels(FS_FLOAT64).dot(row(&job, i), row(&job, i),
-                                                                   i + 1))
-        job.slope[i] = job.gradient[job.order[i]]
     cdef double unchecked = 0
     cdef int alarm = 0
     with nogil:
+        gather_face(&job)
         for _ in range(CHANGES * size + 1):
             if is_interrupted(&alarm, 0, &unchecked, size * size):
                 break
@@ -162,7 +197,9 @@ def minimise_on_faces(lower, order, Py_ssize_t face, signs, start, gradient, ris
                 continue
             # An entrant that turns back at once had a slope of mere rounding.
             if entrant >= 0 and job.signs[entrant] == 0:
-                job.units[entrant] = 0
+                job.is_barred[entrant] = True
             entrant = -1
+        else:
+            find_slope(&job)
     raise_if_interrupted(&alarm)
-    return step, job.face
+    return step, decrease_of(&job), job.face, signs

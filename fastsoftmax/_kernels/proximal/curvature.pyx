@@ -3,15 +3,14 @@
 from cython cimport floating
 
 from ..linalg.entrywise cimport multiply_each
-from ..runtime.alarm cimport is_interrupted, raise_if_interrupted
 from ..runtime.csrc cimport (
     FS_FLOAT32, FS_FLOAT64, FS_MAX_PARTS, fs_matrix, fs_selection, fs_type,
 )
 from ..runtime.matrix cimport (
     address, row_range, share_of, some_cols, some_rows, transposed, within,
 )
-from ..runtime.native cimport clear, copy, kernels, vector, view
-from .products cimport Products, Units, add_unit, collect, dot_row, run_parts
+from ..runtime.native cimport copy, kernels, vector, view
+from .products cimport Products, Units, collect, run_parts
 from .store cimport Store, column_dot
 
 import numpy as np
@@ -33,7 +32,6 @@ cdef struct Job:
     const Factors *factors
     const fs_matrix *images
     fs_matrix out
-    int alarm
 
 
 cdef void apply_rows(const Factors *factors, Py_ssize_t first, fs_matrix scores,
@@ -137,23 +135,6 @@ cdef void diagonal_part(void *context, int part, int _parts) noexcept nogil:
                                                                <double *>scratch)
 
 
-cdef void matrix_part(void *context, int part, int parts) noexcept nogil:
-    cdef Job *job = <Job *>context
-    cdef const Units *units = job.units
-    cdef fs_matrix scores = units.parts[part].scores, image = job.images[part]
-    cdef Py_ssize_t unit = part, other
-    cdef double one = 1, unchecked = 0, value
-    while unit < units.count and not is_interrupted(&job.alarm, part, &unchecked, units.cycles):
-        clear(scores)
-        add_unit(units, unit, &one, scores)
-        apply_rows(job.factors, 0, scores, image)
-        for other in range(unit + 1):
-            value = dot_row(units.store, units.inputs[other], image, units.classes[other])
-            (<double *>address(job.out, unit, other))[0] = value
-            (<double *>address(job.out, other, unit))[0] = value
-        unit += parts
-
-
 cdef class Curvature:
     """`p` and `a` are those of `row_factors`, and `shares` the rows' weights."""
 
@@ -182,19 +163,7 @@ cdef class Curvature:
         """With a row for each unit."""
         cdef const Units *units = &self.products.units
         diagonal = np.empty((units.count, units.width))
-        cdef Job job = Job(units, &self.factors, self.images, view(diagonal), 0)
+        cdef Job job = Job(units, &self.factors, self.images, view(diagonal))
         with nogil:
             run_parts(units, diagonal_part, &job)
         return diagonal
-
-    def matrix(self):
-        """Among units that are single coefficients."""
-        cdef const Units *units = &self.products.units
-        if units.width != 1:
-            raise ValueError("A matrix is made of single coefficients.")
-        matrix = np.empty((units.count, units.count))
-        cdef Job job = Job(units, &self.factors, self.images, view(matrix), 0)
-        with nogil:
-            run_parts(units, matrix_part, &job)
-        raise_if_interrupted(&job.alarm)
-        return matrix

@@ -36,5 +36,3 @@ cdef fs_matrix collect(const Units *units, fs_selection rows) noexcept nogil
 cdef void backward(Units *units, fs_matrix residuals, double *gradient) noexcept nogil
 cdef void add_unit(const Units *units, Py_ssize_t unit, const double *coef,
                    fs_matrix scores) noexcept nogil
-cdef double dot_row(const Store *store, Py_ssize_t j, fs_matrix values,
-                    Py_ssize_t k) noexcept nogil

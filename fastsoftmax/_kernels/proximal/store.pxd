@@ -16,7 +16,7 @@ cdef struct Store:
 cdef class ColumnStore:
     cdef Store store
     cdef tuple arrays
-    cdef readonly object dtype
+    cdef readonly object dtype, dense, places
     cdef readonly object counts  # of each column's stored values
     cdef readonly object cycles  # of a product with each column, roughly
     cdef hold(self, dense, places, values, positions, starts)

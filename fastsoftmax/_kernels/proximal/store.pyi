@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 class ColumnStore:
     dtype: np.dtype[Any]
+    dense: NDArray[Any]
+    places: NDArray[Any]
     counts: NDArray[Any]
     cycles: NDArray[Any]
     def astype(self, dtype: np.dtype[Any]) -> ColumnStore: ...

@@ -103,6 +103,7 @@ cdef class ColumnStore:
     cdef hold(self, dense, places, values, positions, starts):
         cdef Store *store = &self.store
         self.arrays, self.dtype = (dense, places, values, positions, starts), dense.dtype
+        self.dense, self.places = dense, places
         store.inputs, store.dense = len(places), view(dense)
         store.places = <Py_ssize_t *>vector(places, np.intp, store.inputs)
         store.sparse.values = vector(values, self.dtype, len(positions))

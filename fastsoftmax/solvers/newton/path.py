@@ -46,28 +46,43 @@ def solve_path(
     problem = problem_up_to(Cs.max())
     guide = guide if _can_follow_a_guide(problem) else None
     trail: Trail = []
+    sloped: Trail = []  # with the gradient of the loss under each point
     for C in Cs.tolist():
         if not problem.loss.is_convex:
             # Another start could end in another valley than a single fit.
-            problem, start, trail = problem_up_to(C), None, []
+            problem, start, trail, sloped = problem_up_to(C), None, [], []
         setup, space, base = problem.setup, problem.setup.space, None
         if guide:
             base = problem.coordinates_of(*guide(C))
             base[space.squares == 0] = 0  # only rows that this problem lacks could have set these
         if trail:
             trail = [(at, space.widened(point)) for at, point in trail]
-            ahead = _extrapolated(trail, math.log(C))
-            ahead = space.penalty(problem.shape, 1).on_face(trail[-1][1], ahead)
+            ahead = _next_point(problem, C, trail, sloped)
             problem.coordinates = ahead if base is None else base + ahead
         elif base is not None:
             problem.coordinates = base
         fit, start = problem.solve(C, max_iter, lambda *_, **__: None, start), None
         assert problem.coordinates is not None
         point = problem.coordinates if base is None else problem.coordinates - base
+        if problem.setup is not setup:
+            trail, sloped = [], []
         # An L1 path has kinks, and an offset is mostly noise: a parabola suits neither.
         kept = 1 if guide or problem.shape.l1_ratio else 2
-        trail = [*(trail[-kept:] if problem.setup is setup else []), (math.log(C), point)]
+        trail = [*trail[-kept:], (math.log(C), point)]
+        if problem.setup.has_forecasts:
+            sloped = [(at, both) for at, both in sloped[-2:] if both.shape[1] == len(point)]
+            sloped.append((math.log(C), np.array([point, problem.slopes])))
         yield fit
+
+
+def _next_point(problem: Problem, C: float, trail: Trail, sloped: Trail) -> Array:
+    setup, place = problem.setup, math.log(C)
+    penalty = setup.space.penalty(problem.shape, problem.strength(C))
+    if len(sloped) > 1:
+        ahead = setup.forecast(penalty, *_extrapolated(sloped, place))
+        if ahead is not None:
+            return ahead
+    return penalty.on_face(trail[-1][1], _extrapolated(trail, place))
 
 
 def _can_follow_a_guide(problem: Problem) -> bool:
@@ -93,7 +108,10 @@ def _extrapolated(trail: Trail, to: float) -> Array:
     strides, longest = [b - a for a, b in pairwise(places)], _LONGEST_STRIDE[len(trail)]
     if not all(0 < abs(stride) < longest and 0 < last / stride < _REACH for stride in strides):
         return _extrapolated(trail[1:], to)
-    ahead = np.zeros_like(trail[0][1])
-    for at, point in trail:
-        ahead += math.prod((to - other) / (at - other) for other in places if other != at) * point
-    return ahead
+    first, *rest = [
+        math.prod([(to - other) / (at - other) for other in places if other != at]) * point
+        for at, point in trail
+    ]
+    for term in rest:
+        first += term
+    return first

@@ -46,7 +46,7 @@ class Fit:
 
 
 class Problem:
-    """`largest_C` is the weakest penalty to come, which sets the units and the route."""
+    """`largest_C` is the weakest penalty of the `fits` to come. It sets the units and the route."""
 
     def __init__(
         self,
@@ -57,6 +57,7 @@ class Problem:
         largest_C: float,
         tol: float,
         n_threads: int | None,
+        fits: int = 1,
     ) -> None:
         self.dataset, self.summary, self.shape = dataset, dataset.summary(), shape
         self.intercept, self.loss, self.tol = intercept, loss_named(loss), tol
@@ -64,15 +65,16 @@ class Problem:
         if len(self.classes) < 2:
             raise ValueError("Only one class has any weight; a classifier needs two.")
         self.weights, self.n_threads = shape.weights(self.summary.columns), thread_count(n_threads)
-        self.weakest = self._strength(largest_C)
+        self.weakest = self.strength(largest_C)
         l1 = self.weakest * self.weights[1] if shape.l1_ratio else None
         self.routes = choose_routes(
-            self.summary, intercept, self.loss, self.weakest * self.weights[0], l1, tol
+            self.summary, intercept, self.loss, self.weakest * self.weights[0], l1, tol, fits
         )
         self.setup = self._next_setup()
         self.coordinates: Array | None = None  # of the last solution
+        self.slopes: Array | None = None  # the loss's gradient there, for forecasts
 
-    def _strength(self, C: float) -> float:
+    def strength(self, C: float) -> float:
         return 1 / (C * self.summary.columns.weight)
 
     def _next_setup(self) -> Setup:
@@ -112,10 +114,11 @@ class Problem:
         self, C: float, max_iter: int, report: Callable[..., None], start: Model | None = None
     ) -> Fit:
         """Start from the given model, or else from the last solution."""
-        strength = self._strength(C)
+        strength = self.strength(C)
         values: list[float] = []
         passes: list[float] = []
         is_free = free_features(self.shape, self.summary, C)
+        has_free = bool(np.count_nonzero(is_free))
         coordinates = self.coordinates if start is None else self.coordinates_of(*start)
         earlier_passes = -self.setup.space.pass_count
         if coordinates is None:
@@ -134,7 +137,7 @@ class Problem:
             tol = _ROOM_FOR_ROUNDING * self.tol
             coordinates = None if coordinates is None else setup.space.widened(coordinates)
             point = first_point(objective, coordinates, setup.method_for)
-            stopping = Stopping(objective, prover, tol, iterations, bool(is_free.any()))
+            stopping = Stopping(objective, prover, tol, iterations, has_free)
             point = minimise(objective, setup.method, point, stopping, record)
             if stopping.verdict is Verdict.OUTGROWN:
                 coordinates = point.coef
@@ -147,12 +150,20 @@ class Problem:
             self.setup = self._next_setup()
             coordinates = self.setup.coordinates(*model, objective.penalty.centres)
         self.coordinates = point.coef
+        if setup.has_forecasts:
+            self.slopes = point.gradient - objective.penalty.l2[:, None] * point.coef
         if max_iter and not values:
             record(point, stopping.gap)
 
         assert verdict is not None
         coef, intercept, gap = rounded(
-            *model, self.summary, self.intercept, point.value, stopping.gap, self.tol
+            *model,
+            setup.space.features,
+            self.summary,
+            self.intercept,
+            point.value,
+            stopping.gap,
+            self.tol,
         )
         if prover is not None and verdict is not Verdict.SEPARATED:
             missed = Verdict.STALLED if verdict is Verdict.PROVED else verdict
@@ -166,7 +177,7 @@ class Problem:
             point.value,
             gap,
             verdict,
-            self._separation(stopping, is_free) if is_free.any() else None,
+            self._separation(stopping, is_free) if has_free else None,
             prover is None and self.loss.has_dual,
             setup.route,
             {"loss": values, "gap": gaps, "passes": passes},

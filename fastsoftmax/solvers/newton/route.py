@@ -16,6 +16,7 @@ from .proximal.working_set import suits_working_set
 
 _SMALL_CYCLES = 6e6  # of a dense step: about what Python spends on an iterative one
 _FREE_FACTOR = 8
+_SMALL_LASSO_CYCLES, _LONG_PATH = 1e6, 30  # along so many fits, one matrix serves for several
 _MOST_DENSE_CYCLES = 3e10
 _PATIENCE = 25  # iterations of an iterative method, where a dense one costs about the same
 _MODEL_PATIENCE = 20  # the same for the model of many classes, which most often needs ten
@@ -42,7 +43,13 @@ class Route:
 
 
 def choose_routes(
-    summary: Summary, intercept: bool, loss: Loss, l2: Array, l1: Array | None, tol: float
+    summary: Summary,
+    intercept: bool,
+    loss: Loss,
+    l2: Array,
+    l1: Array | None,
+    tol: float,
+    fits: int = 1,
 ) -> list[Route]:
     """The fastest, and then surer ones for when that stalls. `l2` and `l1` are each feature's
     weakest strengths, and the second is None if no fit has that term."""
@@ -71,6 +78,9 @@ def choose_routes(
     )
     # Without a penalty the proof needs dense systems anyway.
     small = _SMALL_CYCLES * (_FREE_FACTOR if free and not has_l1 else 1)
+    has_working_set = l1 is not None and loss.has_dual and suits_working_set(summary, l1)
+    if has_working_set:
+        small = _SMALL_LASSO_CYCLES if fits < _LONG_PATH else 0
     dense = Route("dense", "row space" if is_wide else "columns", FLOAT64)
     if can_be_dense and dense_cycles(rows, features if has_l1 else inputs, classes) <= small:
         return [dense]
@@ -95,7 +105,7 @@ def choose_routes(
         fast = replace(fast, basis="row space")
     elif fast.method == "sampled" and loss.has_dual and _has_many_classes(summary, classes):
         fast = replace(fast, method="many classes")
-    elif l1 is not None and loss.has_dual and suits_working_set(summary, l1):
+    elif has_working_set:
         fast = replace(fast, basis="working set")
 
     if fast.basis == "columns" and not sums_in_float32(summary.is_sparse, rows):

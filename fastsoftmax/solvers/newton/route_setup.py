@@ -9,7 +9,7 @@ from ..._arrays import FLOAT32, FLOAT64, Array
 from ...data.dataset import Dataset
 from ...data.passes import PassSettings
 from ...losses import loss_named
-from ...penalties import PenaltyShape
+from ...penalties import ElasticNet, Penalty, PenaltyShape
 from .dense import DenseNewton
 from .dual_ascent import ascended
 from .many_classes import ManyClassNewton, head_floor
@@ -87,6 +87,7 @@ class Setup:
             curvature_dtype = FLOAT32 if is_narrow else FLOAT64
             self.space = Columns(dataset, settings, weights, n_threads, curvature_dtype)
         self.method = _METHODS[route.method](self.space)
+        self.has_forecasts = isinstance(self.method, ProximalNewton)
         # These steps are cheap, so no rough fit could save any time.
         is_cheap = route.method == "dense" or route.basis == "working set"
         self.method_for = None if is_cheap else _METHODS[route.method]
@@ -102,6 +103,13 @@ class Setup:
             return None
         dataset = self.dataset.in_memory()
         return ascended(self.space, dataset, self.weights[0], strength, tol, max_iter)
+
+    def forecast(self, penalty: Penalty, coef: Array, slopes: Array) -> Array | None:
+        """As `KeptMatrix.forecast`, if there is such a matrix."""
+        matrix = self.method.matrix if isinstance(self.method, ProximalNewton) else None
+        if matrix is None or not isinstance(penalty, ElasticNet):
+            return None
+        return matrix.forecast(penalty, coef, slopes)
 
     def prover(self, objective: Objective) -> Prover | None:
         """None where no proof is possible."""

@@ -40,9 +40,10 @@ class Separation:
 def free_features(shape: PenaltyShape, summary: Summary, C: float) -> Array:
     """Those with no penalty, or with one so weak that it was meant as none."""
     columns = summary.columns
-    variance = 1 if shape.standardize else min(columns.variance.max(), 1)
-    is_none = summary.rows / (C * columns.weight) <= _NO_PENALTY * variance
-    return np.full(len(columns.mean), is_none) | (shape.factors is not None and shape.factors == 0)
+    strength = summary.rows / (C * columns.weight) / _NO_PENALTY
+    if strength <= 1 and (shape.standardize or strength <= columns.variance.max()):
+        return np.ones(len(columns.mean), bool)
+    return np.zeros(len(columns.mean), bool) if shape.factors is None else shape.factors == 0
 
 
 def stacked_root(*blocks: Array) -> Array:

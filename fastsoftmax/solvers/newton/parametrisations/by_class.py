@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...._arrays import FLOAT64, Array
-from ...._kernels.data.rows import Rows
+from ...._arrays import Array
 from ...._kernels.newton.by_class import PassByClass
 from ....data.dataset import ArrayDataset
 from ....data.passes import Evaluation, PassSettings, columns_in_units, targets_of
@@ -22,23 +21,17 @@ class ColumnsByClass(Columns):
         n_threads: int,
     ) -> None:
         super().__init__(dataset, settings, weights, n_threads)
-        index, targets = dataset.index, targets_of(dataset.labels, dataset.offset, settings)
-        chosen = slice(None) if index is None else index
-        self.columns = columns_in_units(dataset.X, index, settings.units)
-        self.offset = None if targets.offset is None else targets.offset[chosen].T
+        own = dataset.compacted(np.empty(0))
+        targets = targets_of(own.labels, own.offset, settings)
+        self.columns = columns_in_units(dataset.X, dataset.index, settings.units)
+        self.offset = None if targets.offset is None else targets.offset.T.copy()
         self.shares = np.full(dataset.count, settings.scale)
         if targets.weights is not None:
-            self.shares *= targets.weights[chosen]
+            self.shares *= targets.weights
         self.kernel = PassByClass(
-            self.columns,
-            Rows(dataset.X, FLOAT64),
-            targets,
-            index,
-            settings.outputs,
-            settings.scale,
-            n_threads,
+            self.columns, targets, settings.outputs, settings.scale, n_threads
         )
 
     def evaluate(self, coef: Array) -> Evaluation:
         self.pass_count += 1
-        return Evaluation(*self.kernel.evaluate(coef))
+        return Evaluation(*self.kernel.evaluate(coef, self.offset))

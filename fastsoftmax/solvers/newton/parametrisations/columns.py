@@ -55,6 +55,7 @@ class Columns:
     """
 
     has_blocks = True  # whether a Cholesky block over the inputs can serve as a preconditioner
+    features: Array | slice = slice(None)  # of X, that can have a coefficient
     has_cheap_trials = False  # whether evaluating a point costs far less than a product with X
 
     def __init__(
@@ -116,10 +117,12 @@ class Columns:
         return coef, evaluation
 
     def null_loss(self) -> float:
-        if self.settings.loss == "cross_entropy" and not self.summary.has_offset:
+        is_plain = self.settings.loss == "cross_entropy" and not self.summary.has_offset
+        if self._null_loss is None and is_plain:
             shares = self.class_totals / self.class_totals.sum()
-            return float(entr(shares).sum() if self.settings.intercept else np.log(len(shares)))
-        if self._null_loss is None:
+            entropy = entr(shares).sum() if self.settings.intercept else np.log(len(shares))
+            self._null_loss = float(entropy)
+        elif self._null_loss is None:
             self.evaluate_null_model()
         assert self._null_loss is not None
         return self._null_loss

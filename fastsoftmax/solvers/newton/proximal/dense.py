@@ -10,7 +10,7 @@ from ...._kernels.newton.dense import add_hessian, relative_changes
 from ....penalties import ElasticNet
 from ..dense_system import DEPENDENT, DEPENDENT_IF_PENALISED, MOST_UNKNOWNS, DenseSystem, Solver
 from ..dual import scores_of
-from .exact import ExactStep, exact_step, step_from_matrix
+from .exact import ExactStep, exact_step, first_order, step_from_matrix
 from .units import Units, working_units
 
 _FEWEST_ENTRANTS = 100  # coefficients
@@ -76,7 +76,8 @@ class _Subsystem:
                 return found
             self.system.needs_qr = True
         root = self._root(p)
-        return exact_step(lambda order: triangle_of(root[:, order]).T.copy(), start, slope, self.l1)
+        order = first_order(start, slope, self.l1)
+        return exact_step(triangle_of(root[:, order]).T.copy(), order, start, slope, self.l1)
 
     def inside(self, values: Array) -> Array:
         return self.units.of(values) @ self.basis.T

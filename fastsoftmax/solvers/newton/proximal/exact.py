@@ -13,10 +13,10 @@ from ...._kernels.proximal.active_set import minimise_on_faces
 from ...._kernels.proximal.norms import row_lengths
 from ..dense_system import JITTER_SHARE
 
-Factor = Callable[[Array], Array]  # from an order of the unknowns to L, with L L' = H in that order
-
 _MOST_ROUNDS, _MOST_CUTS = 30, 12
 _SOLVED = 1e-11  # the relative error in the length of each group's slope
+_ROUGH_SHARE = 0.05  # of the decrease, that jitter may take from a matrix that is only a guide
+_LEEWAY = 0.05  # of a pivot, by which the ridge may move under a factor
 _NOISE = 1e-13  # of the terms of the decrease
 _DEPENDENT = 1e-7  # of a column's length: the least pivot among the groups' variances
 
@@ -27,25 +27,57 @@ class ExactStep(NamedTuple):
     refine: Callable[[Array], Array]  # from the smooth part's gradient after the step, to a change
 
 
-def exact_step(factor: Factor, start: Array, gradient: Array, l1: Array) -> ExactStep:
-    return (_lasso_step if start.shape[1] == 1 else _group_step)(factor, start, gradient, l1)
+def first_order(start: Array, gradient: Array, l1: Array) -> Array:
+    """Of the unknowns in a factor. Those that are likeliest to change sides lie nearest to the edge
+    of the face. Groups stay as they are."""
+    if start.shape[1] > 1:
+        return np.arange(start.size)
+    excess, is_held = abs(gradient[:, 0]) - l1, (start[:, 0] != 0) | (l1 == 0)
+    return np.argsort(np.where(is_held, -np.inf, -excess), kind="stable")
+
+
+def exact_step(lower: Array, order: Array, start: Array, gradient: Array, l1: Array) -> ExactStep:
+    """lower lower' is H in that order. It may reorder both."""
+    if start.shape[1] > 1:
+        return _group_step(np.triu(lower.T), start, gradient, l1)
+    step, decrease, count, signs = minimise_on_faces(lower, order, start, gradient, l1, l1)
+
+    def refine(rest: Array) -> Array:
+        change, face = np.zeros_like(rest), order[:count]
+        change[face, 0] = -_solve(lower[:count, :count].T, (rest[:, 0] + l1 * signs)[face])
+        return change
+
+    return ExactStep(step[:, None], decrease, refine)
+
+
+class Factored:
+    """A matrix plus a ridge. Its factor serves for one step after another, while the ridge stays
+    near. `jitter` is the share of the diagonal that lies above the matrix's rounding."""
+
+    def __init__(self, matrix: Array, jitter: float = JITTER) -> None:
+        self.matrix, self.blur = matrix, jitter * matrix.diagonal()
+        self.most_blur = 2 * (JITTER_SHARE if jitter == JITTER else _ROUGH_SHARE)
+        self.lower: Array | None = None
+        self.ridge = self.leeway = self.order = np.empty(0)
+
+    def step(self, start: Array, gradient: Array, l1: Array, ridge: Array) -> ExactStep | None:
+        """None if the matrix has rounded away something that matters."""
+        if self.lower is None or np.count_nonzero(abs(ridge - self.ridge) > self.leeway):
+            self.ridge, self.order = ridge, first_order(start, gradient, l1)
+            self.lower = lower = self.matrix.take(self.order, axis=0).take(self.order, axis=1)
+            lower.flat[:: len(lower) + 1] += (ridge + self.blur)[self.order]
+            if not cholesky_solve(lower, np.zeros(len(lower)))[0]:
+                self.lower = None
+                return None
+            self.leeway = np.empty(len(lower))
+            self.leeway[self.order] = _LEEWAY * lower.diagonal() ** 2
+        found = exact_step(self.lower, self.order, start, gradient, l1)
+        blur = self.blur.dot(found.step.ravel() ** 2)
+        return found if blur <= self.most_blur * found.decrease else None
 
 
 def step_from_matrix(matrix: Array, start: Array, gradient: Array, l1: Array) -> ExactStep | None:
-    """None if the matrix has rounded away something that matters."""
-
-    def factor(order: Array) -> Array:
-        lower = matrix.take(order, axis=0).take(order, axis=1)
-        if not cholesky_solve(lower, np.zeros(len(order)))[0]:
-            raise np.linalg.LinAlgError
-        return lower
-
-    try:
-        found = exact_step(factor, start, gradient, l1)
-    except np.linalg.LinAlgError:
-        return None
-    blur = JITTER * (matrix.diagonal() @ found.step.ravel() ** 2)
-    return found if blur <= 2 * JITTER_SHARE * found.decrease else None
+    return Factored(matrix).step(start, gradient, l1, np.zeros(len(matrix)))
 
 
 def _decrease(start: Array, gradient: Array, l1: Array, step: Array, image: Array) -> float:
@@ -57,26 +89,6 @@ def _decrease(start: Array, gradient: Array, l1: Array, step: Array, image: Arra
 
 def _solve(upper: Array, side: Array) -> Array:
     return linalg.lapack.dpotrs(upper, side)[0] if len(side) else side
-
-
-def _lasso_step(factor: Factor, start: Array, gradient: Array, l1: Array) -> ExactStep:
-    coef, slope = start[:, 0], gradient[:, 0]
-    signs = np.sign(np.where(coef, coef, -slope * (abs(slope) > l1))) * (l1 > 0)
-    # The unknowns that are likeliest to change sides lie nearest to the face's edge.
-    order = np.argsort(np.where(coef, -np.inf, l1 - abs(slope)), kind="stable")
-    is_moving = (signs != 0) | (l1 == 0)
-    order = order[np.argsort(~is_moving[order], kind="stable")]
-    lower = factor(order)
-    step, count = minimise_on_faces(lower, order, int(is_moving.sum()), signs, coef, slope, l1, l1)
-    face = order[:count]
-
-    def refine(rest: Array) -> Array:
-        change = np.zeros_like(rest)
-        change[face, 0] = -_solve(lower[:count, :count].T, (rest[:, 0] + l1 * signs)[face])
-        return change
-
-    image = linalg.blas.dtrmv(lower.T, step[order])
-    return ExactStep(step[:, None], _decrease(start, gradient, l1, step[:, None], image), refine)
 
 
 class _Ridge:
@@ -141,14 +153,11 @@ class _Ridge:
         count, slope = len(groups), (l1 - lengths) * (l1 + lengths) / 2
         bounds = np.zeros(count), np.full(count, np.inf)
         new = self.variances.copy()
-        new[groups] += minimise_on_faces(
-            lower, np.arange(count), count, np.ones(count), old, slope, *bounds
-        )[0]
+        new[groups] += minimise_on_faces(lower, np.arange(count), old, slope, *bounds)[0]
         return new.clip(0)
 
 
-def _group_step(factor: Factor, start: Array, gradient: Array, l1: Array) -> ExactStep:
-    upper = np.triu(factor(np.arange(start.size)).T)
+def _group_step(upper: Array, start: Array, gradient: Array, l1: Array) -> ExactStep:
     variances = np.divide(row_lengths(start), l1, out=np.zeros(len(l1)), where=l1 > 0)
     best = _Ridge(upper, start, gradient, l1, variances)
     for _ in range(_MOST_ROUNDS):

@@ -1,6 +1,7 @@
 """The duality gap of a working set. ../proof.py has the bound, and the meaning of stiff inputs."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,23 +9,34 @@ from ...._arrays import Array
 from ...._kernels.newton.dense import relative_changes
 from ...._kernels.proximal.curvature import Curvature
 from ...._kernels.proximal.descent import descend
-from ...._kernels.proximal.scores import chi_squared, probabilities_of
+from ...._kernels.proximal.probabilities import chi_squared
+from ...._kernels.proximal.products import Products
 from ....penalties import ElasticNet
 from ..dense_system import DenseSystem
-from ..dual import LEAST_CHANGE, DualPoint, dual_point
+from ..dual import LEAST_CHANGE, dual_point
 from ..objective import Objective, Point, Step
 from ..proof import Evidence, Proof, duality_gap, gradient_slack
 from .units import working_units
 from .working_set import MOST_STIFF, WorkingSet
 
 _DEAFENING = 1e18  # a loudness at which the gradient's rounding nears what the gap can bear
-_FEWEST_ROWS, _ROWS_PER_CLASS = 1000, 50  # on which the intercept is made stationary
+_FEWEST_ROWS, _ROWS_PER_CLASS = 250, 20  # on which the intercept is made stationary
 _NEAR, _FAR = 1e-3, 3e-2  # relative decreases between which it pays to look for more features
 _MARGIN = 0.3  # of the target, which the next step aims at
 _FEWEST_REPAIRED = 1000  # coefficients; with fewer, another Newton step is cheaper
 _REPAIR_COST, _WORTH_REPAIRING = 1.5, 5.0  # times the mean error, and times that gap
 _REPAIR_MARGIN, _MOST_REPAIRS = 0.05, 100  # of the target, and iterations
 _STEEP = 0.98  # of its threshold, a slope that a repair could push past it
+_NEGLIGIBLE = 0.3  # of the target, a divergence that needs no closer bound
+
+
+class _Moved(NamedTuple):
+    """A dual point q that differs from p in every `stride`th row."""
+
+    residuals: Array  # share (q - p) in those rows
+    stride: int
+    gradient: Array
+    divergence: float
 
 
 class WorkingSetProver:
@@ -33,10 +45,9 @@ class WorkingSetProver:
         self.objective, self.penalty = objective, objective.penalty
         self.space = space
         self.evidence: Evidence | None = None
-        loudness = np.where(space.squares > 0, objective.loudness, 0)
-        self.stiff = np.flatnonzero(loudness > _DEAFENING)
+        (self.stiff,) = ((objective.loudness > _DEAFENING) & (space.squares > 0)).nonzero()
         if len(self.stiff) * space.shape[1] > MOST_STIFF:
-            self.stiff = np.flatnonzero(np.isinf(loudness))
+            self.stiff = self.stiff[np.isinf(objective.loudness[self.stiff])]
         enough = max(_FEWEST_ROWS, _ROWS_PER_CLASS * space.shape[1])
         is_plain = len(self.stiff) <= space.settings.intercept
         self.stride = max(space.summary.rows // enough, 1) if is_plain else 1
@@ -60,39 +71,44 @@ class WorkingSetProver:
         if hoped > target and not is_final:
             return Proof(reduction=_MARGIN * target / hoped)
         slack[self.stiff] = gradient_slack(self.objective, point, self.stiff)
-        dual: DualPoint | None = DualPoint(np.zeros_like(residuals), point.gradient, 0.0)
+        repaired = None
         if hoped < plain:
-            dual = self._repaired(point, _REPAIR_MARGIN * target / plain)
-        is_close = last is not None and last.decrease <= target
-        dual = dual and self._stationary(point, dual, slack, is_close)
+            repaired = self._repaired(point, _REPAIR_MARGIN * target / plain)
+        dual = self._stationary(
+            point, repaired, slack, last is not None and last.decrease <= target
+        )
         if dual is None or dual.divergence > target / 2:
             self.stride = 1
         if dual is None:
             return Proof(reduction=_MARGIN)
-        gap = duality_gap(self.objective, point, *self._mixed(point, dual, slack), slack, target)
+        gap = duality_gap(
+            self.objective, point, *self._mixed(point, dual, slack, target), slack, target
+        )
         if not (gap <= target or is_final):
             return Proof(reduction=_MARGIN * (target / gap if gap < math.inf else 1))
-        if not space.holds_others(residuals + dual.residuals):
-            return Proof(is_outgrown=True)
+        if space.screen:
+            changes = space.column_passes.spread(dual.residuals, dual.stride)
+            if not space.holds_others(residuals + changes):
+                return Proof(is_outgrown=True)
         return Proof(gap, point.value - gap - 2 * self.objective.noise(point), _MARGIN)
 
     def _gap_after_repair(self, point: Point, plain: float) -> float:
         """A guess. Under a pure norm, the plain gap follows the worst error of any unit's slope.
         Once no slope is too steep, the gap follows their mean error, which can be far smaller."""
         penalty, coef = self.penalty, point.coef
-        if penalty.l2.any() or np.count_nonzero(coef) < _FEWEST_REPAIRED:
+        if penalty.has_l2 or np.count_nonzero(coef) < _FEWEST_REPAIRED:
             return plain
         errors = penalty.l1[:, None] * penalty.sizes(coef) + penalty.pooled(coef * point.gradient)
         hoped = _REPAIR_COST * float(abs(errors).sum())
         return hoped if _WORTH_REPAIRING * hoped < plain else plain
 
-    def _repaired(self, point: Point, reduction: float) -> DualPoint | None:
+    def _repaired(self, point: Point, reduction: float) -> _Moved | None:
         """The q nearest to p at which no slope is too steep. That is Newton's step for coefficients
         that all start from zero, so it has no valley in which one gives way to another."""
         space, rows, penalty = self.space, self.space.rows, self.penalty
         units = working_units(penalty, point.coef, point.gradient, _STEEP, 0, point.coef.size)
         units = units.in_reading_order(space)
-        p = self._probabilities(point, 1)
+        p = point.evaluation.importance.probabilities
         products = units.products(
             space, rows.columns(space.curvature_dtype), space.inputs[units.inputs]
         )
@@ -109,64 +125,63 @@ class WorkingSetProver:
             _MOST_REPAIRS,
         )[0]
         changes = np.zeros_like(p)
-        space.products.scores(units.spread(step, len(point.coef)), changes[-units.outputs :])
+        everything = Products(rows.store, space.inputs, None, units.outputs, space.n_threads)
+        everything.scores(units.spread(step, len(point.coef)), changes[-units.outputs :])
         least, divergence = relative_changes(p, changes, rows.shares)
         if not least >= LEAST_CHANGE:
             return None
         residuals = (rows.shares * p * changes)[-units.outputs :]
-        return DualPoint(residuals, point.gradient + space.products.gradient(residuals), divergence)
-
-    def _probabilities(self, point: Point, stride: int) -> Array:
-        scores = np.ascontiguousarray(point.evaluation.importance.scores[:, ::stride])
-        return probabilities_of(scores)
+        return _Moved(residuals, 1, point.gradient + everything.gradient(residuals), divergence)
 
     def _stationary(
-        self, point: Point, dual: DualPoint, slack: Array, may_drop: bool
-    ) -> DualPoint | None:
-        """`dual`, moved on some rows until the stiff inputs need no more than their slack."""
-        space, stiff, rows = self.space, self.stiff, slice(None, None, self.stride)
+        self, point: Point, repaired: _Moved | None, slack: Array, may_drop: bool
+    ) -> _Moved | None:
+        """p or the `repaired` q, moved on some rows until the stiff inputs need no more than their
+        slack."""
+        space, stiff, stride = self.space, self.stiff, self.stride
+        q = p = point.evaluation.importance.probabilities[:, ::stride].copy()
         if not len(stiff):
-            return dual
-        columns = space.rows.store.take(space.inputs[stiff])[:, rows].copy()
-        shares, p = space.rows.shares[rows].copy(), self._probabilities(point, self.stride)
-        earlier = dual.residuals[:, rows] / shares
-        q = np.maximum(p + (earlier if len(earlier) > 1 else earlier * [[-1], [1]]), 0)
+            return repaired or _Moved(0 * p[-space.shape[1] :], stride, point.gradient, 0.0)
+        columns, shares = space.thinned(stiff, stride)
+        gradient = repaired.gradient if repaired else point.gradient
+        if repaired:
+            earlier = repaired.residuals[:, ::stride] / shares
+            q = np.maximum(p + (earlier if len(earlier) > 1 else earlier * [[-1], [1]]), 0)
         penalty = self.penalty.on(stiff)
         system = DenseSystem(columns, shares, space.class_totals, penalty, space.n_threads)
-        coef, gradient = point.coef[stiff], dual.gradient[stiff]
-        solution = system.solve(q, coef, gradient)
-        found = dual_point(system, q, coef, gradient, solution, may_drop, slack[stiff])
+        given = q, point.coef[stiff], gradient[stiff]
+        found = dual_point(system, *given, system.solve(*given), may_drop, slack[stiff])
         if found is None:
             return None
-        self.evidence = Evidence(system, q, found.dropped)
-        changes = np.zeros_like(dual.residuals)
-        changes[:, rows] = found.residuals[-len(changes) :]
-        whole = dual.gradient + space.products.gradient(changes)
-        whole[stiff] = found.gradient
+        self.evidence, changes = Evidence(system, q, found.dropped), found.residuals
+        gradient = gradient + space.column_passes.gradient(changes, stride)
+        gradient[stiff] = found.gradient
+        if not repaired:
+            return _Moved(changes, stride, gradient, found.divergence)
         # KL(new || p) = KL(new || q) + KL(q || p) + sum((new - q) log(q / p)).
-        divergence = found.divergence + dual.divergence
-        if dual.divergence:
-            logs = np.log(np.divide(q, p, out=np.ones_like(p), where=q > 0))
-            divergence += float(
-                np.vdot(changes[:, rows], logs if len(logs) > 2 else np.diff(logs.T))
-            )
-        return DualPoint(dual.residuals + changes, whole, divergence)
+        logs = np.log(np.divide(q, p, out=np.ones_like(p), where=q > 0))
+        crossed = float(np.vdot(changes, logs if len(logs) > 2 else np.diff(logs.T)))
+        residuals = repaired.residuals + space.column_passes.spread(changes, stride)
+        return _Moved(residuals, 1, gradient, found.divergence + repaired.divergence + crossed)
 
-    def _mixed(self, point: Point, dual: DualPoint, slack: Array) -> tuple[Array, float]:
+    def _mixed(
+        self, point: Point, dual: _Moved, slack: Array, target: float
+    ) -> tuple[Array, float]:
         """The gradient and divergence of q, mixed with just enough of the targets for a pure norm.
 
         The divergence is at most the chi-squared distance, which grows with the square of that
         share. The penalty's own bound, which knows no rows, grows with the share itself.
         """
-        if self.penalty.l2.any():
+        if self.penalty.has_l2:
             return dual.gradient, dual.divergence
-        share, values = (
-            self.penalty.feasible_share(-dual.gradient, slack),
-            point.evaluation.importance,
-        )
+        share = self.penalty.feasible_share(-dual.gradient, slack)
         divergence = dual.divergence + (1 - share) * point.evaluation.loss
-        moved = share * dual.residuals - (1 - share) * values.residuals
-        rows, n_threads = self.space.rows, self.space.n_threads
-        distance = chi_squared(values.scores, rows.targets, moved, rows.shares, n_threads)
-        self.distance = distance / (1 - share) ** 2
-        return share * dual.gradient, min(divergence, distance)
+        if divergence > _NEGLIGIBLE * target:
+            (p, residuals), shares = point.evaluation.importance, self.space.rows.shares
+            n_threads, rows = self.space.n_threads, slice(None, None, dual.stride)
+            self.distance = chi_squared(p, residuals, shares, n_threads)
+            moved = chi_squared(p[:, rows].copy(), dual.residuals, shares[rows].copy(), n_threads)
+            # The root of that distance is a norm.
+            root = share * math.sqrt(moved) + (1 - share) * math.sqrt(self.distance)
+            divergence = min(divergence, root * root)
+        return share * dual.gradient, divergence

@@ -7,11 +7,13 @@ import numpy as np
 
 from ...._arrays import Array
 from ...._kernels.losses.loss import Targets
+from ...._kernels.proximal.probabilities import probabilities_of
 from ...._kernels.proximal.products import Products
 from ...._kernels.proximal.store import copy_columns
 from ..objective import Point
 from ..parametrisations.columns import Columns
-from .working_set import CopiedRows, WorkingSet
+from .copied import CopiedRows
+from .working_set import WorkingSet
 
 _ROWS_PER_INPUT, _FEWEST_ROWS, _SHARE = 20, 3000, 1 / 25
 _CHEAP_VALUES = 2e6  # rows times coefficients; a smaller sample would save less than it costs
@@ -22,7 +24,7 @@ _VALUE_BYTES = 16  # in both float types, with a position
 class ModelRows(NamedTuple):
     copied: CopiedRows
     places: Array  # of the inputs that were asked for, among its columns
-    scores: Array
+    probabilities: Array
 
 
 class RowSource:
@@ -52,7 +54,8 @@ class RowSource:
         """`inputs` include all those in the model."""
         space = self.space
         if isinstance(space, WorkingSet):
-            return ModelRows(space.rows, space.inputs[inputs], point.evaluation.importance.scores)
+            p = point.evaluation.importance.probabilities
+            return ModelRows(space.rows, space.inputs[inputs], p)
         summary, outputs = space.summary, space.shape[1]
         used, places = np.unique(inputs, return_inverse=True)
         values = min(len(used), summary.stored / summary.rows)
@@ -72,4 +75,8 @@ class RowSource:
         targets = Targets(y, whole.classes, None, whole.loss, offset)
         copied = CopiedRows(store, targets, sample.shares() * sample.factors)
         products = Products(store, np.arange(len(used)), None, outputs, space.n_threads)
-        return ModelRows(copied, places, copied.scores(products, point.coef[used]))
+        scores = np.zeros((whole.classes, len(y)))
+        products.scores(point.coef[used], scores[-outputs:])
+        if copied.offset is not None:
+            scores[-outputs:] += copied.offset
+        return ModelRows(copied, places, probabilities_of(scores))

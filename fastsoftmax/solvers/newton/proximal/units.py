@@ -1,7 +1,7 @@
 """The coefficients that a step may change. A unit is what leaves the model together: one
 coefficient, or all those of an input."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,13 +19,13 @@ class Units:
     width: int
     outputs: int
     is_complete: bool  # whether no other unit would leave zero
+    inputs: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.inputs = self.positions // (self.outputs // self.width)
 
     def __len__(self) -> int:
         return len(self.positions)
-
-    @property
-    def inputs(self) -> Array:
-        return self.positions // (self.outputs // self.width)
 
     def coefficients(self) -> tuple[Array, Array]:
         """The input and the class of each."""
@@ -35,7 +35,7 @@ class Units:
     def include(self, others: "Units") -> bool:
         """These must be in rising order."""
         nearest = self.positions.take(self.positions.searchsorted(others.positions), mode="clip")
-        return bool((nearest == others.positions).all())
+        return not np.count_nonzero(nearest != others.positions)
 
     def in_reading_order(self, space: Columns) -> "Units":
         """Sparse columns reach all over the scores, so they go one class at a time."""

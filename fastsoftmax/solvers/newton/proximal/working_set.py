@@ -5,21 +5,18 @@ dual point pulls on none of them harder than their L1 term holds (Johnson and Gu
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ...._arrays import Array
-from ...._kernels.losses.loss import Targets
-from ...._kernels.proximal.products import Products
-from ...._kernels.proximal.scores import loss_of
-from ...._kernels.proximal.store import ColumnStore, copy_columns
+from ...._kernels.proximal.store import copy_columns
 from ....data.dataset import ArrayDataset
 from ....data.passes import Evaluation, PassSettings, targets_of
 from ....data.statistics import Summary
 from ....penalties import PenaltyShape
-from ..objective import ROUNDING
 from ..parametrisations.columns import Columns
+from .copied import ColumnPasses, CopiedRows
+from .screen import Screen
 
 _FEWEST_ENTRANTS = 1000  # features; so few cost less than a look outside
 _GROWTH = 2  # entrants for each feature inside
@@ -42,37 +39,10 @@ def suits_working_set(summary: Summary, l1: Array) -> bool:
     )
 
 
-class RowValues(NamedTuple):
-    """With a row for each class, and one for each output."""
-
-    scores: Array
-    residuals: Array
-
-
-class CopiedRows:
-    """The columns of some rows, with their targets and their shares of the weight."""
-
-    def __init__(self, store: ColumnStore, targets: Targets, shares: Array) -> None:
-        self.store, self.targets, self.shares = store, targets, shares
-        self.copies = {store.dtype: store}
-
-    def columns(self, dtype: np.dtype) -> ColumnStore:
-        if dtype not in self.copies:
-            self.copies[dtype] = self.store.astype(dtype)
-        return self.copies[dtype]
-
-    def scores(self, products: Products, coef: Array) -> Array:
-        """With a row for each class."""
-        scores = np.empty((self.targets.classes, len(self.shares)))
-        scores[: -coef.shape[1]] = 0
-        products.scores(coef, scores[-coef.shape[1] :])
-        if self.targets.offset is not None:
-            scores[-coef.shape[1] :] += self.targets.offset.T
-        return scores
-
-
 class WorkingSet(Columns):
     """`inputs` are positions among those of the `whole`. Features join, and never leave."""
+
+    features: Array
 
     def __init__(self, whole: Columns, dataset: ArrayDataset) -> None:
         vars(self).update(vars(whole))
@@ -86,70 +56,64 @@ class WorkingSet(Columns):
         targets = targets_of(own.labels, own.offset, settings)
         weights = np.ones(dataset.count) if targets.weights is None else targets.weights
         self.rows = CopiedRows(store, targets, weights * settings.scale)
-        # The strength at which each input would leave zero, as last seen, and the strength then.
-        self.pulls: Array | None = None
-        self.seen_at, self.is_crowded = math.inf, False
-        self.everything: Products | None = None
+        self.column_passes = ColumnPasses(self.rows, self.shape[1], settings.scale, self.n_threads)
+        self.seen_at, self.is_crowded = math.inf, False  # the strength when the screen last moved
+        self._thinned: tuple[object, tuple[Array, Array]] | None = None
         is_small = features <= max(_FEWEST_ENTRANTS, dataset.count // 2)
-        self.is_outside = (whole.l1 > 0) & (whole.squares > 0) & (not is_small)
-        self.inverse_l1 = np.divide(1, whole.l1, out=0 * whole.l1, where=self.is_outside)
+        self.is_outside = (whole.l1 > 0) & (not is_small)
+        self.screen = Screen(whole, self.rows, self.is_outside) if self.is_outside.any() else None
         self._choose(np.flatnonzero(~self.is_outside))
 
     def _choose(self, inputs: Array) -> None:
         whole, self.inputs = self.whole, inputs
         self.shape = len(inputs), whole.shape[1]
-        self.is_outside[inputs] = self.inverse_l1[inputs] = 0
-        self.is_whole = not self.is_outside.any()
+        self.features = inputs[: len(inputs) - self.settings.intercept]
+        self.is_outside[inputs] = False
+        if self.screen:
+            self.screen.admit(inputs)
         self.squares, self.extents = whole.squares[inputs], whole.extents[inputs]
         self.l2, self.l1 = whole.l2[inputs], whole.l1[inputs]
-        self.products = Products(self.rows.store, inputs, None, self.shape[1], self.n_threads)
+        self.column_passes.choose(inputs)
 
     def _add(self, features: Array) -> None:
         if len(features):
-            count = self.shape[0] - self.settings.intercept
-            self._choose(np.concatenate([self.inputs[:count], features, self.inputs[count:]]))
+            intercept = self.inputs[len(self.features) :]
+            self._choose(np.concatenate([self.features, features, intercept]))
 
     def evaluate(self, coef: Array) -> Evaluation:
         self.pass_count += 1
-        scores = self.rows.scores(self.products, coef)
-        loss, residuals = loss_of(scores, self.rows.targets, self.settings.scale, self.n_threads)
-        residuals = residuals[-coef.shape[1] :]
-        return Evaluation(loss, self.products.gradient(residuals), RowValues(scores, residuals))
+        return self.column_passes.evaluate(coef)
+
+    def thinned(self, inputs: Array, stride: int) -> tuple[Array, Array]:
+        """A few columns, and the shares, of every `stride`th row. The last are kept."""
+        key = self.inputs[inputs].tolist(), stride
+        if self._thinned is None or self._thinned[0] != key:
+            columns = self.rows.store.take(self.inputs[inputs])[:, ::stride].copy()
+            self._thinned = key, (columns, self.rows.shares[::stride].copy())
+        return self._thinned[1]
 
     def holds_others(self, residuals: Array) -> bool:
         """Whether these residuals surely leave every feature outside at zero."""
-        if self.is_whole:
+        if self.screen is None:
             return True
-        store, whole = self.rows.columns(self.curvature_dtype), self.whole
-        if self.everything is None:
-            inputs = np.arange(whole.shape[0])
-            self.everything = Products(store, inputs, None, whole.shape[1], self.n_threads)
-            # The rounding of a sum, by Cauchy and Schwarz, for residuals of unit length.
-            roundings = ROUNDING[store.dtype.itemsize] * (store.counts + 4)
-            self.errors = roundings * np.sqrt(whole.squares)
-        length = math.sqrt(((residuals * residuals).sum(axis=0) / self.rows.shares).sum()) or 1
-        narrow = (residuals / length).astype(store.dtype)
-        self.pulls = self.everything.largest_slopes(narrow, self.is_grouped)
-        self.pulls += self.errors
-        self.pulls *= self.inverse_l1
-        self.pulls *= length
+        self.screen.move_to(residuals, self.is_grouped)
         self.seen_at = self.strength
-        return bool(self.pulls.max() <= self.strength)
+        return not len(self.screen.above(self.strength))
 
     def prepare(self, shape: PenaltyShape, strength: float) -> None:
         """Admits the features that the strong rule (Tibshirani et al., 2012) cannot rule out."""
         self.is_grouped, self.strength = shape.grouped, strength
-        if self.is_whole:
+        if self.screen is None:
             return
-        if self.pulls is None:
+        if self.seen_at == math.inf:
             self.holds_others(self.evaluate_null_model()[1].importance.residuals)
-        assert self.pulls is not None
-        least = strength * min(max(2 - self.seen_at / strength, _FAR), _NEAR)
-        entrants = np.flatnonzero((self.pulls > least) & self.is_outside)
+        entrants = self.screen.above(strength * min(max(2 - self.seen_at / strength, _FAR), _NEAR))
+        entrants = entrants[self.is_outside[entrants]]
         most, self.is_crowded = max(_GROWTH * self.shape[0], _FEWEST_ENTRANTS), False
         if len(entrants) > most:
-            order = np.argpartition(-self.pulls[entrants], most)
-            self.is_crowded = self.pulls[entrants[order[most]]] > strength
+            pulls = self.screen.bounds[entrants]
+            order = np.argpartition(-pulls, most)
+            self.is_crowded = pulls[order[most]] > strength
             entrants = np.sort(entrants[order[:most]])
         self._add(entrants)
 
@@ -157,7 +121,7 @@ class WorkingSet(Columns):
         if len(coordinates) == self.shape[0]:
             return coordinates
         wide, count = np.zeros(self.shape), len(coordinates) - self.settings.intercept
-        wide[:count], wide[len(wide) - self.settings.intercept :] = np.split(coordinates, [count])
+        wide[:count], wide[len(self.features) :] = coordinates[:count], coordinates[count:]
         return wide
 
     def coordinates(self, coef: Array, intercept: Array) -> Array:
@@ -166,8 +130,7 @@ class WorkingSet(Columns):
         return whole[self.inputs]
 
     def coefficients(self, coordinates: Array) -> tuple[Array, Array]:
-        units = self.settings.units
-        features = self.inputs[: self.shape[0] - self.settings.intercept]
+        units, features = self.settings.units, self.features
         inside = coordinates[: len(features)] * units.scale[features, None]
         coef = np.zeros((len(units.scale), self.shape[1]))
         coef[features] = inside
