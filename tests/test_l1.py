@@ -12,10 +12,13 @@ from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_wine
 
 import fastsoftmax as fs
+from fastsoftmax._kernels.proximal.matrix import hessian_matrix
 from fastsoftmax._kernels.proximal.probabilities import chi_squared
 from fastsoftmax._kernels.proximal.products import Products
 from fastsoftmax._kernels.proximal.store import copy_columns
-from fastsoftmax.penalties import ElasticNet
+from fastsoftmax.data.dataset import ArrayDataset
+from fastsoftmax.data.labels import checked_labels
+from fastsoftmax.penalties import ElasticNet, PenaltyShape
 from fastsoftmax.solvers.newton import problem
 from fastsoftmax.solvers.newton.proximal import proof, working_set
 from fastsoftmax.solvers.newton.proximal.exact import step_from_matrix
@@ -246,3 +249,61 @@ def test_best_shift_is_no_worse_than_any_on_a_grid(seed, classes, l2):
     moved = row - np.r_[best, np.linspace(-4, 4, 801)][:, None]
     penalties = (abs(moved) + l2 / 2 * moved**2).sum(1)
     assert penalties[0] <= penalties.min() + 1e-12
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_penalty_that_keeps_every_feature_of_wide_data_out(intercept):
+    X, y = reference.blobs(60, 1500, 3)
+    model = fs.SoftmaxRegression(C=1e-4, l1_ratio=1, fit_intercept=intercept).fit(X, y)
+    assert model.converged_
+    assert not model.coef_.any()
+
+
+@pytest.mark.parametrize("classes", [2, 3, 30])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_matrix_among_chosen_coefficients(isa, classes, dtype):
+    rng = np.random.default_rng(classes)
+    X = reference.blobs(1000, 40, density=np.geomspace(0.01, 1, 40))[0]
+    store = copy_columns(X, None, np.arange(40), None, np.ones(40), 2)
+    inputs, own = rng.integers(40, size=90), rng.integers(classes == 2, classes, size=90)
+    p, a = softmax(rng.normal(size=(classes, 1000)), 0), rng.random((classes, 1000))
+    shares = rng.exponential(size=1000)
+    centring = np.eye(classes)[own] - p.T[:, own, None]
+    rooted = X[:, inputs, None] * centring * np.sqrt(a * shares).T[:, None]
+    expected = np.einsum("ijk,ilk->jl", rooted, rooted, optimize=True)
+    found = hessian_matrix(store, inputs, own, p, a, shares, np.dtype(dtype), 2)
+    assert_allclose(found, expected, atol=30 * np.finfo(dtype).eps * expected.max())
+
+
+@given(seed=st.integers(0, 999), classes=st.sampled_from([2, 3]), grouped=st.booleans())
+def test_the_screen_misses_no_feature_as_the_residuals_drift(seed, classes, grouped):
+    rng = np.random.default_rng(seed)
+    X, y = reference.blobs(30, 1200, classes, density=np.linspace(0.05, 1, 1200))
+    data = ArrayDataset(X, checked_labels(y, 30, rng.exponential(size=30)))
+    shape = PenaltyShape(1, grouped, rng.uniform(0.5, 2, 1200))
+    space = problem.Problem(data, shape, True, "cross_entropy", 1, 1e-5, 1).setup.space
+    outside = np.flatnonzero(space.is_outside)
+    columns, residuals = space.rows.store.take(outside), rng.normal(size=(space.shape[1], 30))
+    for drift in (0, 0.01, 0.1, 0.01, 1, 0.03):
+        residuals = rng.uniform(0.8, 1.1) * residuals + drift * rng.normal(size=residuals.shape)
+        space.screen.move_to(residuals, grouped)
+        pulls = sizes(columns @ residuals.T, grouped).max(axis=1) / space.whole.l1[outside]
+        level, found = np.quantile(pulls, 0.98), np.zeros(1201, bool)
+        found[space.screen.above(level)] = True
+        assert found[outside][pulls > level].all()
+        assert not found[outside][pulls < 0.999 * level].any()
+
+
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 1), (3, 0.5), (4, 1)])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_long_path_is_smooth_and_agrees_with_single_fits(form, classes, l1_ratio):
+    X, y = reference.blobs(800, 25, classes, density=np.linspace(0.05, 1, 25))
+    first = fs.regularization_path(X, y, 1, l1_ratio=l1_ratio).Cs[0]
+    Cs = first * np.geomspace(1, 100, 80)
+    path = fs.regularization_path(form(X), y, Cs, l1_ratio=l1_ratio)
+    for i in range(5, 80, 12):
+        alone = fs.SoftmaxRegression(C=Cs[i], l1_ratio=l1_ratio, tol=1e-9).fit(X, y)
+        assert -1e-9 < path.objectives[i] / alone.history_["loss"][-1] - 1 <= path.gaps[i] <= 1e-5
+    bends, strides = (abs(np.diff(path.coefs, order, axis=0)).sum() for order in (2, 1))
+    assert bends < 0.15 * strides
+    assert path.n_iters.mean() < 2

@@ -153,7 +153,8 @@ class WorkingSetProver:
         found = dual_point(system, *given, system.solve(*given), may_drop, slack[stiff])
         if found is None:
             return None
-        self.evidence, changes = Evidence(system, q, found.dropped), found.residuals
+        self.evidence = Evidence(system, q, found.dropped)
+        changes = found.residuals[-space.shape[1] :]
         gradient = gradient + space.column_passes.gradient(changes, stride)
         gradient[stiff] = found.gradient
         if not repaired:

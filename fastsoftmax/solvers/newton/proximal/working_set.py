@@ -61,6 +61,7 @@ class WorkingSet(Columns):
         self._thinned: tuple[object, tuple[Array, Array]] | None = None
         is_small = features <= max(_FEWEST_ENTRANTS, dataset.count // 2)
         self.is_outside = (whole.l1 > 0) & (not is_small)
+        self.is_outside[self.is_outside.argmax()] = False  # so that the penalty always has a norm
         self.screen = Screen(whole, self.rows, self.is_outside) if self.is_outside.any() else None
         self._choose(np.flatnonzero(~self.is_outside))
 
