@@ -58,7 +58,8 @@ class Factored:
         self.matrix, self.blur = matrix, jitter * matrix.diagonal()
         self.most_blur = 2 * (JITTER_SHARE if jitter == JITTER else _ROUGH_SHARE)
         self.lower: Array | None = None
-        self.ridge = self.leeway = self.order = np.empty(0)
+        self.ridge = self.leeway = np.empty(0)
+        self.order: Array = np.empty(0, int)
 
     def step(self, start: Array, gradient: Array, l1: Array, ridge: Array) -> ExactStep | None:
         """None if the matrix has rounded away something that matters."""
