@@ -25,7 +25,9 @@ class _Trial(NamedTuple):
     slope: float
 
 
-def line_search(objective: Objective, start: Point, step: Step) -> tuple[Point, float]:
+def line_search(
+    objective: Objective, start: Point, step: Step, steep: float = _STEEP
+) -> tuple[Point, float]:
     """The next point and the step's length, which is 0 if no better point was found."""
     direction, best, length = step.direction, start, 1.0
     first_slope = objective.slope(start, direction)
@@ -39,7 +41,7 @@ def line_search(objective: Objective, start: Point, step: Step) -> tuple[Point, 
         trial = _Trial(length, point.value, objective.slope(point, direction))
         if not _descends(objective, start, trial, promise):
             long = trial
-        elif trial.slope >= promise * (_STEEP if long is None else _STEEP_AFTER_CUT):
+        elif trial.slope >= promise * (steep if long is None else _STEEP_AFTER_CUT):
             is_short = long is None and trial.slope < _SLOPING * promise
             if is_short and objective.space.has_cheap_trials:
                 return _stretched(objective, start, direction, point, trial, promise)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ...data.dataset import Dataset
 from ...losses import loss_named
 from ...penalties import PenaltyShape
 from .objective import Point
+from .quasi_newton import quasi_newton_start
 from .rounding import rounded
 from .route import Route, choose_routes
 from .route_setup import Setup
@@ -137,6 +139,10 @@ class Problem:
             tol = _ROOM_FOR_ROUNDING * self.tol
             coordinates = None if coordinates is None else setup.space.widened(coordinates)
             point = first_point(objective, coordinates, setup.method_for)
+            if setup.route.starts_by_lbfgs:
+                show = partial(report, len(values), route=setup.route)
+                point, was_quick = quasi_newton_start(objective, point, tol, left, show)
+                setup.route = replace(setup.route, starts_by_lbfgs=was_quick)
             stopping = Stopping(objective, prover, tol, iterations, has_free)
             point = minimise(objective, setup.method, point, stopping, record)
             if stopping.verdict is Verdict.OUTGROWN:

@@ -28,6 +28,10 @@ _MANY_CLASSES, _MANY_CLASS_FEATURES = 32, 24
 _TALL = 4  # rows for each coefficient
 _ROUNDING_SHARE = 0.2  # of tol, that float32 may hide
 _FLOAT32_TOL = 1e-7
+_GRAM_STEPS = 10  # of a dense fit, that share the price of X X'
+_SHORT, _FEW_ROWS = 28, 5700  # for each feature, and in all: the Hessian's sample is most of them
+_FULL = 30  # stored values for each feature; with fewer, L-BFGS's own vectors cost too much
+_DEAR_GRAM, _FEW_FITS = 22, 2  # passes; and more fits than this repay it anyway
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Route:
     dtype: np.dtype
     patience: float = np.inf  # iterations of one fit, before the next route takes over
     ascends: bool = False  # whether a cold start is by dual coordinate ascent
+    starts_by_lbfgs: bool = False
 
     def __str__(self) -> str:
         return f"{self.method}, {self.basis}, {self.dtype}"
@@ -82,7 +87,8 @@ def choose_routes(
     if has_working_set:
         small = _SMALL_LASSO_CYCLES if fits < _LONG_PATH else 0
     dense = Route("dense", "row space" if is_wide else "columns", FLOAT64)
-    if can_be_dense and dense_cycles(rows, features if has_l1 else inputs, classes) <= small:
+    step_cycles = dense_cycles(rows, features if has_l1 else inputs, classes)
+    if can_be_dense and step_cycles + is_wide * _gram_cycles(summary) / _GRAM_STEPS <= small:
         return [dense]
 
     squares = summary.columns.squares(intercept)
@@ -112,6 +118,12 @@ def choose_routes(
         fast = replace(fast, dtype=FLOAT64)
 
     first = []
+    is_plain = fast.method == "sampled" and loss.has_dual and not (free or fast.ascends)
+    if is_plain and _is_short(summary):
+        if fast.basis == "columns":
+            fast = replace(fast, starts_by_lbfgs=True)
+        elif fast.basis == "row space" and fits <= _FEW_FITS and _has_dear_gram(summary, classes):
+            first = [replace(fast, basis="columns", patience=0, starts_by_lbfgs=True)]
     if fast.method == "many classes":
         # Its model knows nothing of single rows outside their heads, such as outliers.
         first, fast = [replace(fast, patience=_MODEL_PATIENCE)], replace(fast, method="sampled")
@@ -125,6 +137,26 @@ def choose_routes(
         patience = _PATIENCE * max(1, cycles / iterative_cycles / 4)
         routes = [replace(fast, patience=patience), dense]
     return first + routes
+
+
+def _gram_cycles(summary: Summary) -> float:
+    """To convert X, multiply it by its transpose, and factorise that."""
+    rows, features = summary.rows, len(summary.columns.mean)
+    return rows * features * (rows / 12 + 8) + rows**3 / 3
+
+
+def _has_dear_gram(summary: Summary, classes: int) -> bool:
+    return _gram_cycles(summary) > _DEAR_GRAM * summary.stored * (0.7 + classes / 6)
+
+
+def _is_short(summary: Summary) -> bool:
+    """Data that is not at hand pays far more for a pass than for a product with its sample."""
+    features = len(summary.columns.mean)
+    return (
+        summary.budget == np.inf
+        and summary.rows <= max(_SHORT * features, _FEW_ROWS)
+        and summary.stored >= _FULL * features
+    )
 
 
 def _row_space_pays(summary: Summary, classes: int, loudness: float) -> bool:

@@ -17,6 +17,7 @@ from ....data.dataset import ArrayDataset
 from ....data.scaling import score_of
 
 _PIECE_VALUES = 1 << 20  # of X, that are converted at once
+_BANDS, _LEAST_BAND = 8, 96  # of X X', which end at the diagonal; and their rows
 _STANDS_OUT = 1e6  # times the typical loudness
 # X X' is rounded by this share of the penalty, at a total loudness of 1e7. Past that, QR of a copy.
 GRAM_LOUDNESS = 1e7
@@ -44,18 +45,31 @@ class RowSpace:
         self.scale = np.divide(1, np.sqrt(weights), out=np.zeros(len(weights)), where=weights > 0)
         self.scale[self.own] = 0
         self.basis: Array | None = None
-        if squares @ self.scale**2 > GRAM_LOUDNESS * strength:
+        gram, is_loud = self._gram(), squares @ self.scale**2 > GRAM_LOUDNESS * strength
+        # Rows that are far from dependent lose nothing to that rounding, however loud they are.
+        least = gram.trace() / GRAM_LOUDNESS if is_loud else -1
+        factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, least, overwrite_a=True)
+        if is_loud and rank < count - intercept:
+            del gram, factor
             centred = np.hstack([piece for _, piece in self._pieces()])
             self.basis, triangle = linalg.qr(centred.T, overwrite_a=True, mode="economic")
             self.square = triangle.T
         else:
-            gram = sum(matmul(piece, piece.T, n_threads) for _, piece in self._pieces())
-            factor, order, rank, _ = linalg.lapack.dpstrf(gram, lower=True, overwrite_a=True)
             self.order, self.square = order[:rank] - 1, np.zeros((count, max(rank, 1)))
-            self.square[order - 1, :rank] = np.tril(factor[:, :rank])
+            self.square[order - 1, :rank] = np.tril(factor.T[:, :rank])
         own = self._columns(self.own, None)
         self.dataset = given.compacted(np.ascontiguousarray(np.hstack([self.square, own])))
         self.weights = np.append(np.ones(self.square.shape[1]), weights[self.own])
+
+    def _gram(self) -> Array:
+        """The lower triangle of X X'."""
+        count = self.given.count
+        gram, height = np.zeros((count, count)), max(_LEAST_BAND, count // _BANDS)
+        for _, piece in self._pieces():
+            for first in range(0, count, height):
+                band, last = piece[first : first + height], first + height
+                gram[first:last, :last] += matmul(band, piece[:last].T, self.n_threads)
+        return gram
 
     def _columns(self, chosen: Array | slice, scale: Array | None) -> Array:
         X, index = self.given.X[:, chosen], self.given.index
