@@ -171,6 +171,31 @@ def test_a_fork_inherits_no_lock_from_another_threads_set_up():
         job.result()
 
 
+@needs_fork
+def test_a_fork_waits_while_another_thread_changes_the_count_of_blas_threads(monkeypatch):
+    has_begun, blas_lock = threading.Event(), threading.Lock()
+
+    def set_slowly(count):
+        if blas_lock.acquire(blocking=False):
+            has_begun.set()
+            time.sleep(0.1)
+            blas_lock.release()
+
+    def enter_and_leave():
+        with threads.serial_blas:
+            pass
+
+    limit = threads._Limit(lambda: 2, set_slowly)
+    monkeypatch.setattr(threads, "_blas_limits", lambda: ([limit], []))
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(enter_and_leave)
+        assert has_begun.wait(60)
+        if not (child := os.fork()):
+            os._exit(blas_lock.locked())
+        assert os.waitpid(child, 0)[1] == 0
+        job.result()
+
+
 @pytest.mark.parametrize("model", ["sgd", "mlp"], indirect=True)
 @pytest.mark.parametrize("batch_size", [1, 100])
 def test_ctrl_c_ends_a_long_fit(model, batch_size):

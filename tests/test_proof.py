@@ -28,7 +28,9 @@ from fastsoftmax.solvers.newton.problem import Problem
 
 @pytest.fixture
 def _no_dense_method(monkeypatch):
+    """Nor a start by L-BFGS, which would leave the iterative methods nothing to do."""
     monkeypatch.setattr(route, "MOST_UNKNOWNS", 0)
+    monkeypatch.setattr(route, "_is_short", lambda _: False)
 
 
 def fits_by_route(problem, folder, monkeypatch):
@@ -54,6 +56,8 @@ def fits_by_route(problem, folder, monkeypatch):
     yield "path", (path.coefs[1], path.intercepts[1], path.gaps[1])
     yield "refit", fit(X, fs.SoftmaxRegressionCV(Cs=[C], l1_ratios=l1_ratio, cv=2))
     monkeypatch.setattr(route, "MOST_UNKNOWNS", 0)
+    yield "started by L-BFGS", fit(X)
+    monkeypatch.setattr(route, "_is_short", lambda _: False)
     yield "iterative", fit(X)
     yield "iterative and sparse", fit(sp.csr_array(X))
 
@@ -115,7 +119,7 @@ ROUTES = {
     "dense, columns, float64": lambda: reference.blobs(200, 5, 3),
     "dense, row space, float64": lambda: reference.blobs(40, 900, 3),
     "sampled, columns, float32": lambda: reference.blobs(3000, 60, 8),
-    "sampled, row space, float32": lambda: reference.blobs(400, 1500, 5),
+    "sampled, row space, float32": lambda: reference.blobs(200, 1500, 5),
     "many classes, columns, float32": lambda: probe(4000, 40, 200),
 }
 

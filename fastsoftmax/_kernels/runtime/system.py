@@ -29,9 +29,10 @@ def usable_cores() -> int:
     return count or os.cpu_count() or 1
 
 
-def call_in_forked_child(handler: Callable[[], None]) -> None:
+def call_around_forks(**handlers: Callable[[], object]) -> None:
+    """As `os.register_at_fork`, which Windows lacks."""
     if sys.platform != "win32":
-        os.register_at_fork(after_in_child=handler)
+        os.register_at_fork(**handlers)
 
 
 def set_up_standard_streams() -> None:

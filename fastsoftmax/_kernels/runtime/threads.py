@@ -8,7 +8,7 @@ from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from .system import call_in_forked_child, usable_cores
+from .system import call_around_forks, usable_cores
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -109,11 +109,16 @@ class _SerialBlas:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._shared_counts: _Counts = []
         # For each thread inside, its own counts at each of its nested entries.
         self._holders: dict[int, list[_Counts]] = {}
-        call_in_forked_child(self._forget_other_threads)
+        # OpenBLAS holds a lock while its count changes, and a child would wait on that for ever.
+        call_around_forks(
+            before=lambda: self._lock.acquire(),
+            after_in_parent=lambda: self._lock.release(),
+            after_in_child=self._forget_other_threads,
+        )
 
     def __enter__(self) -> None:
         own_counts: _Counts = []
@@ -134,7 +139,7 @@ class _SerialBlas:
                 _restore(self._shared_counts)
 
     def _forget_other_threads(self) -> None:
-        self._lock, thread = threading.Lock(), threading.get_ident()
+        self._lock, thread = threading.RLock(), threading.get_ident()
         self._holders = {thread: self._holders[thread]} if thread in self._holders else {}
         if not self._holders:
             _restore(self._shared_counts)

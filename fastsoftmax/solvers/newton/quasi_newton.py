@@ -39,7 +39,7 @@ def quasi_newton_start(
     for _ in range(min(steps, _MOST_STEPS)):
         loss, target = point.evaluation.loss, tol * point.value
         gap = penalty.fenchel_gap(point.coef, point.gradient, slack, loss)
-        if gap <= _AIM * target and decrease <= target or not target:
+        if not target or (gap <= _AIM * target and decrease <= target):
             return point, len(values) <= _QUICK
         values.append(point.value)
         least_gaps.append(min(least_gaps[-1], max(gap, decrease) / target))

@@ -150,10 +150,10 @@ def _has_dear_gram(summary: Summary, classes: int) -> bool:
 
 
 def _is_short(summary: Summary) -> bool:
-    """Data that is not at hand pays far more for a pass than for a product with its sample."""
+    """Where a sample is a copy, a pass costs far more than a product with it."""
     features = len(summary.columns.mean)
     return (
-        summary.budget == np.inf
+        not summary.sample_row_bytes
         and summary.rows <= max(_SHORT * features, _FEW_ROWS)
         and summary.stored >= _FULL * features
     )
