@@ -35,7 +35,8 @@ def quasi_newton_start(
     space, penalty = objective.space, objective.penalty
     memory, sizes = Memory(space.n_threads), _sizes(objective)
     slack = np.where(penalty.l2 > 0, 0, np.inf)
-    values, least_gaps, decrease = [], [math.inf], 0.0
+    values: list[float] = []
+    least_gaps, decrease = [math.inf], 0.0
     for _ in range(min(steps, _MOST_STEPS)):
         loss, target = point.evaluation.loss, tol * point.value
         gap = penalty.fenchel_gap(point.coef, point.gradient, slack, loss)
