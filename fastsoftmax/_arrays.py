@@ -129,19 +129,26 @@ def require_finite(
     stored = values.data[: values.indptr[-1]] if sparse else values
     if stored.dtype.kind not in "fV" or stored.size == 0:
         return
-    step = max(1, _SCAN_ELEMENTS * len(stored) // stored.size)
-    for start in range(0, len(stored), step):
-        finite = np.isfinite(stored[start : start + step])
-        if finite.all():
-            continue
-        place = np.array(np.unravel_index(finite.argmin(), finite.shape))
-        place[0] += start
-        value = stored[tuple(place)]
-        if sparse:
-            row = np.searchsorted(values.indptr, place[0], side="right") - 1
-            place = np.array([row, values.indices[place[0]]])
-        what, advice = ("NaN", advice_on_nan) if np.isnan(value) else ("infinity", "")
-        raise _error_at(place, f"{name} contains {what}", advice, columns)
+    # A table lies by columns, and is read far faster in that order.
+    if stored.flags.f_contiguous and _first_not_finite(stored.T) is None:
+        return
+    if (place := _first_not_finite(stored)) is None:
+        return
+    value = stored[tuple(place)]
+    if sparse:
+        row = np.searchsorted(values.indptr, place[0], side="right") - 1
+        place = np.array([row, values.indices[place[0]]])
+    what, advice = ("NaN", advice_on_nan) if np.isnan(value) else ("infinity", "")
+    raise _error_at(place, f"{name} contains {what}", advice, columns)
+
+
+def _first_not_finite(values: Array) -> Array | None:
+    step = max(1, _SCAN_ELEMENTS * len(values) // values.size)
+    for start in range(0, len(values), step):
+        if not (finite := np.isfinite(values[start : start + step])).all():
+            row, *rest = np.unravel_index(finite.argmin(), finite.shape)
+            return np.array([start + row, *rest])
+    return None
 
 
 def require_length(values: Any, rows: int, name: str) -> None:

@@ -26,7 +26,8 @@ def column_names(table: Any) -> list[Any] | None:
         return getattr(table, "column_names", None)
     if not hasattr(type(table), "columns"):
         return None
-    return table.columns.tolist() if hasattr(table.columns, "tolist") else list(table.columns)
+    columns = table.columns
+    return columns.tolist() if hasattr(columns, "tolist") else list(columns)
 
 
 def feature_matrix(X: Any, *, only_products: bool = False, allow_nan: bool = False) -> Matrix:
@@ -105,13 +106,16 @@ def _as_csr(X: Any, only_products: bool) -> Matrix:
 
 
 def _from_table(table: Any, names: list[Any]) -> Matrix:
-    is_pandas = hasattr(table, "iloc")
-    types = set(table.dtypes) if is_pandas or _library(table) == "polars" else set()
+    is_pandas, is_polars = hasattr(table, "iloc"), _library(table) == "polars"
+    # Polars is slow to compare its types' instances.
+    types: set[Any] = set(
+        table.dtypes if is_pandas else map(type, table.dtypes if is_polars else ())
+    )
     if is_pandas and all(isinstance(one, np.dtype) and one.kind in "biuf" for one in types):
         X = readable_array(table.to_numpy(np.result_type(*types)), "X")
     elif is_pandas and {getattr(one, "fill_value", None) for one in types} == {0}:
         X = _as_csr(table.sparse.to_coo(), False)
-    elif _library(table) == "polars" and all(one.is_float() or one.is_integer() for one in types):
+    elif is_polars and all(one.is_float() or one.is_integer() for one in types):
         X = readable_array(table, "X")
     else:
         columns = [one for _, one in table.items()] if is_pandas else [table[n] for n in names]

@@ -48,6 +48,15 @@ def test_values_that_are_not_finite(model, form, value, word):
                 getattr(model, method)(bad)
 
 
+@each_estimator()
+def test_a_missing_value_in_a_table_to_predict_is_named_by_its_column(model):
+    table = pd.DataFrame(X).add_prefix("x")
+    model.fit(table, y)
+    table.iloc[5, 1] = np.nan
+    with pytest.raises(ValueError, match=r"NaN in row 5, column 'x1'.*Preparation"):
+        model.predict(table)
+
+
 def masked(array, place):
     return np.ma.array(array, mask=spoiled(np.zeros(array.shape), place, 1))
 

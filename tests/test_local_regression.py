@@ -132,6 +132,15 @@ def test_duplicate_rows_and_small_classes(alpha, center):
     assert_matches(X, y, queries, atol=1e-6, alpha=alpha, center=center)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_copies_of_a_query_end_its_search_in_their_class_alone(isa, dtype):
+    random = np.random.default_rng(0)
+    X, y = random.integers(3, size=(9000, 3)).astype(dtype), np.arange(9000) % 3
+    X[y == 1] += random.normal(0, 0.01, (3000, 3))
+    X[y == 2, 0] *= random.random(3000) < 0.03  # few copies of most queries
+    assert_matches(X, y, np.vstack([X[:30], X[:5] + 0.25]), rtol=1e-3, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("dtype", "offset", "rtol"), [("float64", 1e12, 1e-8), ("float32", 1e5, 2e-5)]
 )

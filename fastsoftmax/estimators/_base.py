@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from .._arrays import Array, is_dask, row_weights
+from .._features import feature_matrix
 from .._kernels.runtime.threads import serial_blas, thread_count
 from ..data.labels import encoded_labels
 from ..models.network import (
@@ -123,8 +124,14 @@ class SoftmaxClassifier(KnownToTools, Classifier):
             from ._dask_prediction import lazy_prediction
 
             return lazy_prediction(self, X, network, output, offset)
-        X = checked_features(self, X, reset=False, only_products=True)
-        return network.forward(X, output, self.n_threads, offset=offset)
+        matrix = checked_features(self, X, reset=False, only_products=True, allow_nan=True)
+        try:
+            return network.forward(matrix, output, self.n_threads, offset=offset)
+        except ValueError as error:
+            fault = error
+        # Only now is a table worth a pass of its own, which names the column of a bad value.
+        feature_matrix(X, only_products=True)
+        raise fault
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The most probable class of each row.

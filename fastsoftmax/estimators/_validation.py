@@ -10,7 +10,9 @@ from .._features import column_names, feature_matrix
 from .._kernels.runtime.native import is_readable
 
 
-def checked_features(estimator: Any, X: Any, *, reset: bool, only_products: bool = False) -> Matrix:
+def checked_features(
+    estimator: Any, X: Any, *, reset: bool, only_products: bool = False, allow_nan: bool = False
+) -> Matrix:
     """`feature_matrix(X)`, whose width and names the estimator takes on `reset`, or else has."""
     # validate_data takes longer than a whole small fit, so sound input goes around it.
     known = estimator.__dict__.get("feature_names_in_")
@@ -29,7 +31,7 @@ def checked_features(estimator: Any, X: Any, *, reset: bool, only_products: bool
         # A wrong shape is named better below.
         named = X if names else feature_matrix(X, only_products=True)
         validate_data(estimator, named, reset=reset, skip_check_array=True)
-    X = feature_matrix(X, only_products=only_products)
+    X = feature_matrix(X, only_products=only_products, allow_nan=allow_nan)
     if reset:
         estimator.n_features_in_ = X.shape[1]
     elif X.shape[1] != estimator.n_features_in_:

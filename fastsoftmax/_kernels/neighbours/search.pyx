@@ -168,6 +168,10 @@ cdef void settle(Search *search, Py_ssize_t query) noexcept nogil:
             candidates[place] = candidates[place - 1]
             place -= 1
         candidates[place] = one
+    # Nothing is nearer than copies of the query, which abound where features take few values.
+    if not certain and candidates[search.wanted - 1].score == 0:
+        for i in range(search.wanted):
+            put(search.ranking.top, i, query, INFINITY)
     for i in range(certain, search.wanted):
         candidates[i].score = NAN
     shortlist.count = search.wanted
