@@ -307,3 +307,19 @@ def test_a_long_path_is_smooth_and_agrees_with_single_fits(form, classes, l1_rat
     bends, strides = (abs(np.diff(path.coefs, order, axis=0)).sum() for order in (2, 1))
     assert bends < 0.15 * strides
     assert path.n_iters.mean() < 2
+
+
+@pytest.mark.parametrize(
+    ("classes", "fits", "basis"),
+    [(4, 1, "columns"), (4, 100, "working set"), (2, 1, "working set")],
+)
+def test_a_single_fit_of_tall_data_takes_its_hessian_from_a_sample(classes, fits, basis):
+    X, y = reference.blobs(60_000, 30, classes)
+    data = ArrayDataset(X, checked_labels(y, len(y)))
+    tall = problem.Problem(data, PenaltyShape(1), True, "cross_entropy", 0.01, 1e-5, None, fits)
+    fit = tall.solve(0.01, 200, lambda *_, **__: None)
+    assert fit.route.basis == basis
+    plain = optimum.Problem(X, y, 0.01, 1)
+    slope = plain.derivatives(plain.point_of(fit.coef, fit.intercept))[0]
+    slope = slope.reshape(len(fit.coef), -1)[:, :-1] * plain.unit
+    assert_stationary(fit.coef.T, slope.T, plain.l1, False, 0.01 * plain.l1)

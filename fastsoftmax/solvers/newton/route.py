@@ -12,6 +12,7 @@ from .dual_ascent import suits_dual_ascent
 from .objective import hidden_gap
 from .parametrisations.kernel_form import own_columns
 from .parametrisations.row_space import GRAM_LOUDNESS
+from .proximal.rows import first_sample_size
 from .proximal.working_set import suits_working_set
 
 _SMALL_CYCLES = 6e6  # of a dense step: about what Python spends on an iterative one
@@ -28,6 +29,7 @@ _MANY_CLASSES, _MANY_CLASS_FEATURES = 32, 24
 _TALL = 4  # rows for each coefficient
 _ROUNDING_SHARE = 0.2  # of tol, that float32 may hide
 _FLOAT32_TOL = 1e-7
+_LEAST_SAVING = 2  # times the rows of a sample, and once more for each fit
 _GRAM_STEPS = 10  # of a dense fit, that share the price of X X'
 _SHORT, _FEW_ROWS = 28, 5700  # for each feature, and in all: the Hessian's sample is most of them
 _FULL = 30  # stored values for each feature; with fewer, L-BFGS's own vectors cost too much
@@ -83,7 +85,12 @@ def choose_routes(
     )
     # Without a penalty the proof needs dense systems anyway.
     small = _SMALL_CYCLES * (_FREE_FACTOR if free and not has_l1 else 1)
-    has_working_set = l1 is not None and loss.has_dual and suits_working_set(summary, l1)
+    has_working_set = (
+        l1 is not None
+        and loss.has_dual
+        and suits_working_set(summary, l1)
+        and not _sample_pays(summary, inputs, classes, fits)
+    )
     if has_working_set:
         small = _SMALL_LASSO_CYCLES if fits < _LONG_PATH else 0
     dense = Route("dense", "row space" if is_wide else "columns", FLOAT64)
@@ -137,6 +144,12 @@ def choose_routes(
         patience = _PATIENCE * max(1, cycles / iterative_cycles / 4)
         routes = [replace(fast, patience=patience), dense]
     return first + routes
+
+
+def _sample_pays(summary: Summary, inputs: int, classes: int, fits: int) -> bool:
+    """A working set's Hessian has all the rows, which two classes or a long path can afford."""
+    saving = summary.rows / first_sample_size(summary.rows, inputs, classes)
+    return classes > 2 and not summary.is_sparse and saving >= _LEAST_SAVING + fits
 
 
 def _gram_cycles(summary: Summary) -> float:

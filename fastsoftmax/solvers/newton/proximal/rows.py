@@ -1,6 +1,5 @@
 """The rows that Newton's model stands on: all those of a working set, or else a sample."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +26,15 @@ class ModelRows(NamedTuple):
     probabilities: Array
 
 
+def first_sample_size(rows: int, inputs: int, outputs: int) -> float:
+    cheap = max(_CHEAP_VALUES / (inputs * outputs), _FEWEST_ROWS)
+    return min(max(_ROWS_PER_INPUT * inputs, cheap, _SHARE * rows), rows)
+
+
 class RowSource:
     def __init__(self, space: Columns) -> None:
-        self.space, self.draws, summary = space, 0, space.summary
-        self.size: float = summary.rows
-        if not isinstance(space, WorkingSet):
-            cheap = max(_CHEAP_VALUES / math.prod(space.shape), _FEWEST_ROWS)
-            plenty = max(_ROWS_PER_INPUT * space.shape[0], cheap, _SHARE * summary.rows)
-            self.size = min(plenty, summary.rows)
+        self.space, self.draws, rows = space, 0, space.summary.rows
+        self.size = rows if isinstance(space, WorkingSet) else first_sample_size(rows, *space.shape)
 
     @property
     def finest_reduction(self) -> float:
